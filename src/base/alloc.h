@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: MIT
+// Allocation that ends the program when memory runs out. Bound any size that comes from input
+// first.
+#pragma once
+
+#include <stdarg.h>
+#include <stddef.h>
+
+#include "base/macros.h"
+
+#define NEVER_NULL __attribute__((returns_nonnull))
+
+_Noreturn void out_of_memory(void);
+
+NEVER_NULL void *xmalloc(size_t size);
+NEVER_NULL void *xcalloc(size_t count, size_t size);
+NEVER_NULL void *xreallocarray(void *memory, size_t count, size_t size);
+NEVER_NULL void *xmemdup(const void *memory, size_t size);
+NEVER_NULL char *xstrdup(const char *text);
+NEVER_NULL char *xstrndup(const char *text, size_t length);
+NEVER_NULL char *xasprintf(const char *format, ...) PRINTF_LIKE(1, 2);
+NEVER_NULL char *xvasprintf(const char *format, va_list args) PRINTF_LIKE(1, 0);
