@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: MIT
+// The interface that bpf, perf and ptrace share.
+#pragma once
+
+#include "attach/event.h"
+#include "attach/target.h"
+
+// A name that -e takes, as perf_event_open knows it.
+struct sampled_event {
+	const char *name;
+	uint32_t type;
+	uint64_t config;
+	bool is_timer; // weights are nanoseconds
+};
+
+struct capture_request {
+	const struct target *target;
+	const struct sampled_event *event;
+	uint32_t frequency_hz; // 0 for no samples, only threads and mappings
+	// Software events other than the timer are taken every time unless -F was given.
+	bool every_event;
+	uint32_t stack_bytes;
+	bool wall;
+	// How long events may wait before they are drained. Size buffers and wake-ups for it.
+	int64_t latency_ns;
+};
+
+struct backend {
+	const struct backend_ops *ops;
+	int wake_fd;		 // readable when a drain should not wait for the next turn
+	bool sees_kernel;	 // samples have kernel frames
+	bool misses_system_time; // no samples are taken while a thread is in the kernel
+};
+
+struct backend_ops {
+	const char *name;
+	// Does all that can fail for want of privilege or kernel support, with a remedy in the
+	// error. The target is not disturbed, and a launched one is still held.
+	struct error *(*create)(const struct capture_request *request, struct backend **backend);
+	// Begins sampling, and announces the threads and mappings that exist. A launched command is
+	// released afterwards, and the first that is heard of it is its EVENT_EXEC.
+	struct error *(*start)(struct backend *backend, const struct event_sink *sink);
+	// Delivers what is ready, without blocking. Returns the time up to which the stream is
+	// whole.
+	int64_t (*drain)(struct backend *backend, const struct event_sink *sink);
+	// Stops sampling, leaves the target, and delivers all that is left.
+	void (*stop)(struct backend *backend, const struct event_sink *sink);
+	void (*destroy)(struct backend *backend);
+	// Optional. Tells, from within the sink, how the walk of the sample being delivered ended:
+	// for a complete one, that nothing at or above `top_avma` was needed.
+	void (*learn_stack)(struct backend *backend, const struct event *sample, enum stack_end end,
+			    uint64_t top_avma);
+};
+
+extern const struct backend_ops bpf_backend, perf_backend, ptrace_backend;

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: MIT
+// What a backend delivers: one stream, in time order. Pointers are valid only during the call.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/mapping.h"
+#include "base/sample_kinds.h"
+#include "base/snapshot.h"
+
+enum event_kind {
+	EVENT_THREAD, // the thread exists, with `name`; may be repeated
+	EVENT_FORK,   // a new thread, or a new process if pid differs from parent.pid
+	EVENT_EXEC,   // with `name`; the process's other threads and its mappings are gone
+	EVENT_RENAME,
+	EVENT_EXIT, // of one thread
+	EVENT_MAPPING,
+	EVENT_SAMPLE, // of a running thread
+	// For wall time: the thread is in sample.state, with this stack, until its next EVENT_WAIT,
+	// EVENT_RESUME or EVENT_SAMPLE, or its end. It is charged for each multiple of the period,
+	// on the monotonic clock, in that time; so a wait that spans none may be left out.
+	EVENT_WAIT,
+	EVENT_RESUME,
+	EVENT_LOST, // `lost_samples` samples; pid and tid may be 0
+};
+
+enum sample_stack {
+	SAMPLE_HAS_SNAPSHOT,
+	SAMPLE_KERNEL_ONLY,	  // in exec or exit, or a kernel thread
+	SAMPLE_SAME_AS_LAST_WAIT, // only the state changed
+	SAMPLE_NOT_CAPTURED,
+};
+
+struct sample_event {
+	enum sample_stack stack;
+	const struct snapshot *snapshot;
+	const uint64_t *kernel_frames; // innermost first; all but the first are return addresses
+	size_t kernel_frame_count;
+	uint64_t count;		 // EVENT_SAMPLE: 1, or more if it stands for several periods
+	uint64_t weight;	 // EVENT_SAMPLE: nanoseconds or events, in all
+	enum thread_state state; // EVENT_WAIT
+};
+
+struct event {
+	enum event_kind kind;
+	int64_t time_ns; // CLOCK_MONOTONIC
+	pid_t pid, tid;	 // in cprof's own namespace
+	union {
+		const char *name;
+		struct {
+			pid_t pid, tid;
+		} parent;
+		struct mapping_info mapping;
+		struct sample_event sample;
+		uint64_t lost_samples;
+	};
+};
+
+struct event_sink {
+	void (*receive)(void *context, const struct event *event);
+	void *context;
+};
+
+static inline void event_send(const struct event_sink *sink, const struct event *event)
+{
+	sink->receive(sink->context, event);
+}

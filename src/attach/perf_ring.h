@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: MIT
+// perf_event descriptors and their ring buffers, for the bpf and perf backends.
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "attach/event.h"
+#include "base/buffer.h"
+#include "base/vec.h"
+
+struct cpu_list {
+	int *items;
+	size_t count;
+	size_t capacity;
+};
+
+void perf_online_cpus(struct cpu_list *cpus);
+
+// Returns a close-on-exec descriptor or -errno.
+int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags);
+
+// Asks for mappings, forks, exits and names on the monotonic clock, in the layout that
+// perf_record_time() and perf_decode_sideband() expect. Samples must add only fields that come
+// after PERF_SAMPLE_TIME.
+void perf_attr_add_sideband(struct perf_event_attr *attr);
+
+struct perf_ring {
+	struct perf_event_mmap_page *control;
+	const uint8_t *data;
+	size_t size;
+	uint64_t head, tail;
+	struct buffer joined; // a record that wraps around is put together here
+};
+
+// `size` is a power of two. Returns 0 or -errno. The ring does not own the descriptor.
+int perf_ring_map(struct perf_ring *ring, int fd, size_t size);
+void perf_ring_unmap(struct perf_ring *ring);
+
+// The oldest record, valid until it is popped, or NULL.
+const struct perf_event_header *perf_ring_peek(struct perf_ring *ring);
+void perf_ring_pop(struct perf_ring *ring);
+
+// The ring whose next record is the oldest of all, if that is no later than `until_ns`; else NULL.
+struct perf_ring *perf_rings_oldest(struct perf_ring *rings, size_t count, int64_t until_ns);
+
+int64_t perf_record_time(const struct perf_event_header *record);
+
+// Turns MMAP2, FORK, EXIT and COMM records into events; false for any other. For LOST, see
+// perf_record_lost().
+bool perf_decode_sideband(const struct perf_event_header *record, struct event *event);
+// How many records a LOST record stands for; 0 for any other.
+uint64_t perf_record_lost(const struct perf_event_header *record);

@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: MIT
+// Reading /proc. A process may vanish at any moment, so failure is ordinary and has no message.
+#pragma once
+
+#include "attach/event.h"
+#include "attach/target.h"
+
+enum {
+	THREAD_NAME_BYTES = 64
+};
+
+struct proc_stat {
+	char name[THREAD_NAME_BYTES];
+	char state; // R, S, D, T, t, Z, ...
+	pid_t parent;
+	uint64_t flags;
+	int64_t user_ns, system_ns;
+	int64_t children_system_ns; // of those it has waited for
+	uint64_t start_ticks;
+	uint64_t start_stack_avma; // 0 without the right to trace it
+};
+
+// Of one thread, or of the whole process if `tid` is 0.
+bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat);
+// A numeric line of /proc/TID/status, such as "Tgid" or "TracerPid".
+bool proc_status_number(pid_t tid, const char *key, long long *value);
+// The process's cgroup in the unified hierarchy, or NULL. The caller frees it.
+char *proc_read_cgroup(pid_t pid);
+
+// These append to the list.
+void proc_list_processes(struct pid_list *pids);
+bool proc_list_threads(pid_t pid, struct pid_list *tids);
+
+// Visits every mapping, through a live thread if the main one has exited. Returns 0 or -errno.
+int proc_read_maps(pid_t pid,
+		   void (*visit)(void *context, const struct mapping_info *mapping,
+				 bool executable),
+		   void *context);
+
+// Sends EVENT_THREAD for each thread that the target wants, and EVENT_MAPPING for each executable
+// mapping. Backends use it on attaching, and again after losing events.
+void proc_announce(const struct target *target, pid_t pid, int64_t time_ns,
+		   const struct event_sink *sink);

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: MIT
+// What to profile.
+#pragma once
+
+#include <sys/types.h>
+
+#include "attach/launch.h"
+#include "base/vec.h"
+
+struct pid_list {
+	pid_t *items;
+	size_t count;
+	size_t capacity;
+};
+
+// As typed. Exactly one of the first five is set.
+struct target_spec {
+	char **command;
+	struct pid_list pids;
+	struct pid_list tids;
+	const char *cgroup;
+	bool all;
+	bool no_children;
+};
+
+struct target_process {
+	pid_t pid;
+	int pidfd;	      // -1 where the kernel has none to give
+	uint64_t start_ticks; // with the pid, tells the process from a later one
+};
+
+// As checked and pinned. A launched command is one of `processes`, waiting to exec.
+struct target {
+	const struct target_spec *spec;
+	VEC(struct target_process) processes; // with -t, those that hold the threads
+	struct launch *launch;		      // or NULL
+	int cgroup_fd;			      // or -1
+};
+
+MUST_USE struct error *target_open(const struct target_spec *spec, struct target *target);
+void target_close(struct target *target);
+
+// Whether this is still the process that was pinned, and has not ended.
+bool target_process_alive(const struct target_process *process);
+// False with -t and with --no-children.
+bool target_follows_children(const struct target *target);
+// False only for a thread that -t leaves out.
+bool target_wants_thread(const struct target *target, pid_t tid);
+// The target's processes now, parents first, with their descendants if those are followed.
+void target_list_processes(const struct target *target, struct pid_list *pids);
+// For the profile's header. The caller frees it.
+char *target_describe(const struct target *target);

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: MIT
+#include <stdio.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "config.h"
+
+static const struct command *const commands[] = {
+	&record_command, &report_command, &diff_command,   &annotate_command,
+	&dump_command,	 &top_command,	  &daemon_command, &doctor_command,
+};
+
+static void print_help(FILE *out)
+{
+	fputs("Usage: cprof COMMAND [OPTION...]\n\n"
+	      "Profile any process from outside, with whole stacks and the right names.\n\n"
+	      "Commands:\n",
+	      out);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (commands[i])
+			fprintf(out, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
+	fputs("\nOptions:\n"
+	      "  -h, --help     show this help; 'cprof COMMAND --help' shows a command's\n"
+	      "  -V, --version  show the version\n\n"
+	      "Examples:\n"
+	      "  cprof record -- ./server\n"
+	      "  cprof record -p PID -d 10\n"
+	      "  cprof report --invert\n",
+	      out);
+}
+
+static int run_command(int argc, char **argv)
+{
+	const char *nearest = NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (!commands[i])
+			continue;
+		size_t distance = text_distance(commands[i]->name, argv[0]);
+		if (distance == 0)
+			return commands[i]->run(argc, argv);
+		if (distance <= 2 && !nearest)
+			nearest = commands[i]->name;
+	}
+	struct error *error = error_usage("unknown command '%s'", argv[0]);
+	return command_finish(NULL,
+			      nearest ? error_remedy(error, "did you mean '%s'?", nearest) : error);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_help(stderr);
+		return EXIT_USAGE;
+	}
+	const char *name = argv[1];
+	if (text_equal(name, DEBUG_HELPER_COMMAND))
+		return debug_helper_main(argc - 1, argv + 1);
+	if (text_equal(name, "help") && argc > 2)
+		return run_command(2, (char *[]){ argv[2], (char[]){ "--help" }, NULL });
+	if (text_equal(name, "help") || text_equal(name, "--help") || text_equal(name, "-h"))
+		print_help(stdout);
+	else if (text_equal(name, "--version") || text_equal(name, "-V"))
+		puts("cprof " CPROF_VERSION);
+	else
+		return run_command(argc - 1, argv + 1);
+	return command_finish(NULL, NULL);
+}

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: MIT
+// Reads inputs of any kind into one profile.
+#pragma once
+
+#include "base/error.h"
+#include "profile/profile.h"
+#include "profile/time_range.h"
+
+struct load_options {
+	struct time_range range; // of a folder, only the files that this touches are opened
+	bool strict; // an input that is cut short, damaged or empty is an error, not a warning
+	bool quiet_if_unfinished; // for a reader that knows the newest file is still being written
+};
+
+// Each input is a file, a daemon's folder or "-". With none, reads profile.cprof. `window` is the
+// range in the merged profile's own time; samples outside it are still there.
+MUST_USE struct error *profile_load(const char *const *inputs, size_t input_count,
+				    const struct load_options *options, struct profile **profile,
+				    struct time_window *window);

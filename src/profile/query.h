@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: MIT
+// Which part of a profile to look at, and how to name its frames.
+#pragma once
+
+#include "base/vec.h"
+#include "profile/time_range.h"
+
+enum group_by {
+	GROUP_BY_PROCESS,
+	GROUP_BY_THREAD,
+	GROUP_BY_NONE,
+};
+
+// The query borrows its strings, and owns the array.
+struct string_list {
+	const char **items;
+	size_t count;
+	size_t capacity;
+};
+
+// All zeros asks for everything, in the default metric.
+struct query {
+	const char *metric;
+	enum group_by group_by;
+	struct string_list pids, threads;
+	struct string_list focus, ignore, hide;
+	bool has_window;
+	struct time_window window;
+	bool lines, no_inline, no_tail_calls;
+	bool only_hangs;
+	const char *during;
+	int64_t older_than_ns;
+	uint64_t min_total;
+};

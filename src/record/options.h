@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: MIT
+// What record, top and daemon ask of the recorder.
+#pragma once
+
+#include "attach/target.h"
+#include "profile/query.h"
+
+// All zeros, apart from the target, is the default.
+struct record_options {
+	struct target_spec target;
+	const char *backend; // NULL for auto
+	const char *event;
+	uint64_t frequency_hz;	       // as typed, or 0
+	uint64_t default_frequency_hz; // the command's own default, if it has one
+	int64_t duration_ns;
+	uint64_t stack_bytes;
+	int64_t latency_ns; // how long events may wait in the kernel's buffers
+
+	bool wall;
+	int64_t hang_threshold_ns;
+	const char *heartbeat;
+	struct string_list marks;
+
+	bool alloc, leaks;
+	uint64_t min_size, max_size; // a max_size of 0 is no limit
+	struct string_list probes;
+	double max_overhead_percent;
+
+	struct string_list debug_dirs;
+	bool debuginfod;
+};

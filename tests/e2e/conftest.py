@@ -1,0 +1,62 @@
+import os
+import signal
+import subprocess
+
+import harness
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("DEBUGINFOD_URLS", raising=False)
+
+
+@pytest.fixture(params=harness.BACKENDS)
+def backend(request):
+    """Repeats a test on each backend."""
+    harness.need_backend(request.param)
+    return request.param
+
+
+@pytest.fixture
+def spawn():
+    """Starts processes with pipes for input and output, and ends them with the test.
+
+    Unless `ready` is false, waits for the line "ready".
+    """
+    started = []
+
+    def start(*command, ready=True, **options):
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, **options}
+        process = subprocess.Popen(list(map(str, command)), start_new_session=True, **options)
+        started.append(process)
+        if ready:
+            assert process.stdout.readline().strip() == "ready"
+        return process
+
+    yield start
+    for process in started:
+        try:
+            os.killpg(process.pid, signal.SIGKILL)
+        except ProcessLookupError:
+            pass
+        process.wait()
+
+
+@pytest.fixture
+def start_recording(spawn):
+    """Starts `cprof record`, and returns once it says that it is sampling."""
+
+    def start(*args, prefix=(), **options):
+        command = [*prefix, harness.CPROF, "record", *args]
+        process = spawn(*command, ready=False, stderr=subprocess.PIPE, **options)
+        said = ""
+        while "cprof: recording " not in said:
+            line = process.stderr.readline()
+            assert line, f"cprof ended before recording:\n{said}"
+            said += line
+        process.said = said
+        return process
+
+    return start
