@@ -50,3 +50,6 @@ DEFINE_GUARD(struct module, module_unref)
 bool module_file_offset(const struct module *module, uint64_t svma, uint64_t *file_offset);
 // Reads up to `size` bytes as they are in the file, and returns how many. Any thread may call it.
 size_t module_read(const struct module *module, uint64_t svma, void *bytes, size_t size);
+// False once the file has been overwritten in place. Ask after reading it, before trusting what
+// was read. Any thread may call it.
+bool module_is_intact(const struct module *module);

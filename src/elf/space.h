@@ -20,6 +20,7 @@ struct mapping {
 	uint64_t end_avma;
 	struct module *module; // NULL for memory that no ELF file backs, such as JIT code
 	uint64_t bias;	       // avma - svma
+	bool is_uprobes;       // the kernel's page of trampolines and displaced instructions
 };
 
 struct space;
@@ -33,6 +34,10 @@ DEFINE_GUARD(struct space, space_destroy)
 
 // Replaces whatever the mapping overlaps. Pins the file, which may soon be deleted, but reads
 // nothing.
+// `time_ns`, on the monotonic clock, is when the mapping was made or seen: a file written since
+// then is another build.
+void space_map_at(struct space *space, const struct mapping_info *info, int64_t time_ns);
+// The same, for a mapping that was seen just now.
 void space_map(struct space *space, const struct mapping_info *info);
 
 // Reads the module's headers on first use. The result is valid until the space next changes.

@@ -21,12 +21,13 @@ struct x86_instruction {
 	uint8_t map; // 0 for one-byte opcodes; 1, 2, 3 after 0F, 0F 38, 0F 3A
 	uint8_t opcode;
 	uint8_t rex;
-	bool is_vector; // VEX or EVEX
+	bool is_vector;	    // VEX, EVEX or XOP
+	bool short_operand; // has a 66 prefix
 	bool has_modrm;
 	uint8_t modrm;
 	uint8_t sib;
 	int64_t displacement;
-	int64_t immediate;
+	int64_t immediate; // sign-extended
 };
 
 enum {
@@ -36,3 +37,24 @@ enum {
 // Returns false if the bytes at `address` are no whole, valid instruction.
 bool x86_decode(enum arch arch, const uint8_t *bytes, size_t size, uint64_t address,
 		struct x86_instruction *instruction);
+
+// The fields of ModRM, the register numbers with their REX bits.
+static inline unsigned x86_mod(const struct x86_instruction *instruction)
+{
+	return instruction->modrm >> 6;
+}
+
+static inline unsigned x86_reg(const struct x86_instruction *instruction)
+{
+	return (instruction->modrm >> 3 & 7) | (instruction->rex & 4) << 1;
+}
+
+static inline unsigned x86_rm(const struct x86_instruction *instruction)
+{
+	return (instruction->modrm & 7) | (instruction->rex & 1) << 3;
+}
+
+// Decodes the call that ends at `end_address`, given the `size` bytes before that address. Code
+// read backwards is ambiguous: a direct call is preferred.
+bool x86_call_before(enum arch arch, const uint8_t *bytes, size_t size, uint64_t end_address,
+		     struct x86_instruction *call);

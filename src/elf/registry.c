@@ -1,0 +1,399 @@
+// SPDX-License-Identifier: MIT
+// Two tables keep thousands of short processes cheap. Files are found by device and inode, at the
+// cost of one fstat; holding each open also stops its inode number from being reused. Modules are
+// found by build, so that copies of a library in many containers are unwound and named once.
+#include "elf/registry.h"
+
+#include <fcntl.h>
+
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/map.h"
+#include "base/text.h"
+#include "base/vec.h"
+#include "elf/headers.h"
+#include "elf/locate.h"
+#include "elf/module_create.h"
+#include "elf/vdso.h"
+
+struct pinned_file {
+	unsigned references;
+	bool recently_mapped;
+	uint64_t device, inode, generation; // as the mapping had them
+	char *path;
+	struct root *root;
+	int fd; // -1 if there is a problem
+	struct stat status;
+	char *problem;
+	bool is_vdso;
+	bool is_resolved;
+	struct module *module;
+};
+
+struct module_registry {
+	struct map files;   // by file_key()
+	struct map modules; // by module_build_key()
+	struct map warned;  // hashes of paths
+	VEC(struct root *) roots;
+	struct root own_root;
+	uint64_t last_generation;
+};
+
+static void identify_root(int fd, struct root *root)
+{
+	struct statx status = {};
+	statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &status);
+	*root = (struct root){
+		.fd = fd,
+		.device = key_pair(status.stx_dev_major, status.stx_dev_minor),
+		.inode = status.stx_ino,
+		.mount = status.stx_mask & STATX_MNT_ID ? status.stx_mnt_id : 0,
+	};
+}
+
+static bool same_root(const struct root *a, const struct root *b)
+{
+	return a->device == b->device && a->inode == b->inode && a->mount == b->mount;
+}
+
+struct root *root_ref(struct root *root)
+{
+	if (root)
+		root->references++;
+	return root;
+}
+
+void root_unref(struct root *root)
+{
+	if (root && --root->references == 0) {
+		close(root->fd);
+		free(root);
+	}
+}
+
+// Takes `fd`.
+static struct root *share_root(struct module_registry *registry, int fd)
+{
+	struct root found;
+	identify_root(fd, &found);
+	vec_for_each(known, &registry->roots) {
+		if (same_root(*known, &found)) {
+			close(fd);
+			return root_ref(*known);
+		}
+	}
+	found.is_own = same_root(&found, &registry->own_root);
+	found.references = 2;
+	vec_push(&registry->roots, xmemdup(&found, sizeof(found)));
+	return *vec_last(&registry->roots);
+}
+
+void origin_refresh(struct origin *origin, struct module_registry *registry)
+{
+	int fd = locate_root(origin->pid, &origin->task);
+	if (fd < 0)
+		return;
+	struct root *root = share_root(registry, fd);
+	root_unref(origin->root);
+	origin->root = root;
+}
+
+struct pinned_file *pinned_file_ref(struct pinned_file *file)
+{
+	if (file)
+		file->references++;
+	return file;
+}
+
+void pinned_file_unref(struct pinned_file *file)
+{
+	if (!file)
+		return;
+	file->recently_mapped = true;
+	if (--file->references > 0)
+		return;
+	close_fd(&file->fd);
+	root_unref(file->root);
+	module_unref(file->module);
+	free(file->path);
+	free(file->problem);
+	free(file);
+}
+
+static bool is_vdso(const struct mapping_info *mapping)
+{
+	return mapping->inode == 0 && text_equal(mapping->path, "[vdso]");
+}
+
+// The kernel puts a 64-bit process's vDSO far above 4 GiB.
+static bool is_low(const struct mapping_info *mapping)
+{
+	return mapping->end_avma <= UINT64_C(1) << 32;
+}
+
+// Shared anonymous memory has an inode too.
+static bool has_file(const struct mapping_info *mapping)
+{
+	return mapping->inode != 0 && mapping->path[0] == '/' &&
+	       !text_starts_with(mapping->path, "/dev/zero") &&
+	       !text_starts_with(mapping->path, "/anon_hugepage") &&
+	       !text_starts_with(mapping->path, "/SYSV") && !text_equal(mapping->path, "//anon");
+}
+
+// The path counts because snapshots of a btrfs volume repeat both numbers.
+static uint64_t file_key(const struct mapping_info *mapping, const char *path)
+{
+	if (is_vdso(mapping))
+		return is_low(mapping);
+	return hash_u64(hash_u64(mapping->device) ^ mapping->inode) ^
+	       hash_bytes(path, strlen(path));
+}
+
+bool pinned_file_matches(const struct pinned_file *file, const struct mapping_info *mapping)
+{
+	if (!file)
+		return !has_file(mapping) && !is_vdso(mapping);
+	if (file->is_vdso)
+		return is_vdso(mapping);
+	return file->device == mapping->device && file->inode == mapping->inode &&
+	       (!mapping->has_generation || !file->generation ||
+		file->generation == mapping->inode_generation);
+}
+
+bool pinned_file_was_rewritten(const struct pinned_file *file)
+{
+	struct stat now;
+	return fstat(file->fd, &now) == 0 && !file_status_unwritten(&file->status, &now);
+}
+
+// Whether a new mapping of the same inode has the contents that were pinned.
+static bool is_current(const struct pinned_file *file)
+{
+	if (file->problem)
+		return false;
+	if (file->is_vdso)
+		return true;
+	struct stat now;
+	if (fstat(file->fd, &now) < 0)
+		return false;
+	// Deleting a file changes its ctime, and so does `cp -p`, which keeps the mtime.
+	return file_status_unwritten(&file->status, &now) &&
+	       (now.st_nlink != file->status.st_nlink ||
+		memcmp(&now.st_ctim, &file->status.st_ctim, sizeof(now.st_ctim)) == 0);
+}
+
+static void open_vdso(struct pinned_file *file, const struct origin *origin,
+		      const struct mapping_info *mapping)
+{
+	file->is_vdso = true;
+	file->fd = vdso_copy_from_kernel(is_low(mapping));
+	if (file->fd < 0 && origin->task)
+		file->fd = vdso_copy_from_process(origin->task, mapping);
+	if (file->fd < 0 || fstat(file->fd, &file->status) < 0)
+		file->problem = xstrdup("its process had gone, or its memory may not be read");
+}
+
+static struct pinned_file *open_file(const struct origin *origin,
+				     const struct mapping_info *mapping, const char *path,
+				     int64_t time_ns)
+{
+	struct pinned_file *file = xmalloc(sizeof(*file));
+	*file = (struct pinned_file){
+		.references = 1,
+		.device = mapping->device,
+		.inode = mapping->inode,
+		.generation = mapping->has_generation ? mapping->inode_generation : 0,
+		.path = xstrdup(path),
+	};
+	if (is_vdso(mapping)) {
+		open_vdso(file, origin, mapping);
+		return file;
+	}
+	if (origin->root && !origin->root->is_own)
+		file->root = root_ref(origin->root);
+	struct locate_request request = {
+		.mapping = mapping,
+		.path = path,
+		.time_ns = time_ns,
+		.task = origin->task,
+		.root_fd = file->root ? file->root->fd : -1,
+	};
+	file->fd = locate_mapped_file(&request, &file->status, &file->problem);
+	return file;
+}
+
+struct pinned_file *registry_pin(struct module_registry *registry, struct origin *origin,
+				 const struct mapping_info *mapping, int64_t time_ns)
+{
+	if (!has_file(mapping) && !is_vdso(mapping))
+		return NULL;
+	size_t length = strlen(mapping->path);
+	if (text_ends_with(mapping->path, " (deleted)"))
+		length -= strlen(" (deleted)");
+	AUTO_FREE char *path = xstrndup(mapping->path, length);
+	struct map_entry *entry = map_insert(&registry->files, file_key(mapping, path), NULL);
+	struct pinned_file *known = entry->pointer;
+	bool matches = known && pinned_file_matches(known, mapping);
+	if (matches && is_current(known) &&
+	    (known->is_vdso || !locate_changed_since(&known->status, time_ns)))
+		return pinned_file_ref(known);
+	origin_refresh(origin, registry);
+	struct pinned_file *file = open_file(origin, mapping, path, time_ns);
+	if (matches && known->problem && file->problem) {
+		pinned_file_unref(file);
+		return pinned_file_ref(known);
+	}
+	pinned_file_unref(known);
+	entry->pointer = file;
+	return pinned_file_ref(file);
+}
+
+// Takes `module`.
+static struct module *share_module(struct module_registry *registry, struct module *module)
+{
+	struct map_entry *entry = map_insert(&registry->modules, module_build_key(module), NULL);
+	struct module *known = entry->pointer;
+	if (known && module_same_build(known, module) &&
+	    (known->problem || module_is_intact(known))) {
+		module_unref(module);
+		return module_ref(known);
+	}
+	module_unref(known);
+	entry->pointer = module;
+	return module_ref(module);
+}
+
+static struct error *read_module(struct pinned_file *file, struct module **module)
+{
+	if (!elf_has_magic(file->fd))
+		return NULL;
+	if (pinned_file_was_rewritten(file))
+		return error_new("it was overwritten after it was loaded");
+	AUTO_CLOSE int fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
+	if (fd < 0)
+		return error_new("cprof ran out of descriptors");
+	TRY(module_create(file->path, fd, &file->status, module));
+	take_fd(&fd);
+	(*module)->is_vdso = file->is_vdso;
+	if (file->root)
+		(*module)->root_fd = fcntl(file->root->fd, F_DUPFD_CLOEXEC, 0);
+	return NULL;
+}
+
+static struct module *stand_in(struct module_registry *registry, const struct pinned_file *file,
+			       const char *problem)
+{
+	uint64_t path_hash = hash_bytes(file->path, strlen(file->path));
+	bool is_news;
+	map_insert(&registry->warned, path_hash, &is_news);
+	if (is_news)
+		log_warning("cannot read %s, so its code is shown as offsets: %s", file->path,
+			    problem);
+	uint64_t facts[] = { path_hash, file->device, file->inode, file->generation };
+	struct module *module =
+		module_create_missing(file->path, problem, hash_bytes(facts, sizeof(facts)));
+	module->is_vdso = file->is_vdso;
+	return module;
+}
+
+struct module *registry_module(struct module_registry *registry, struct pinned_file *file)
+{
+	if (file->is_resolved)
+		return file->module;
+	file->is_resolved = true;
+	struct module *module = NULL;
+	AUTO_ERROR struct error *error =
+		file->problem ? error_new("%s", file->problem) : read_module(file, &module);
+	if (error)
+		module = stand_in(registry, file, error->message);
+	if (module)
+		file->module = share_module(registry, module);
+	return file->module;
+}
+
+uint64_t registry_next_generation(struct module_registry *registry)
+{
+	return ++registry->last_generation;
+}
+
+struct module_registry *module_registry_create(void)
+{
+	struct module_registry *registry = xcalloc(1, sizeof(*registry));
+	AUTO_CLOSE int fd = open("/", O_PATH | O_CLOEXEC);
+	identify_root(fd, &registry->own_root);
+	return registry;
+}
+
+static void sweep_files(struct module_registry *registry)
+{
+	AUTO_VEC VEC(uint64_t) idle = {};
+	map_for_each(entry, &registry->files) {
+		struct pinned_file *file = entry->pointer;
+		// The vDSO stays, since the 32-bit one cannot always be had again.
+		if (file->references == 1 && !file->recently_mapped && !file->is_vdso) {
+			pinned_file_unref(file);
+			vec_push(&idle, entry->key);
+		} else {
+			file->recently_mapped = false;
+		}
+	}
+	vec_for_each(key, &idle)
+		map_remove(&registry->files, *key);
+}
+
+static size_t sweep_modules(struct module_registry *registry)
+{
+	struct map kept = {};
+	map_for_each(entry, &registry->files) {
+		struct module *module = ((struct pinned_file *)entry->pointer)->module;
+		struct map_entry *slot =
+			module ? map_insert(&kept, module_build_key(module), NULL) : NULL;
+		if (slot && !slot->pointer)
+			slot->pointer = module_ref(module);
+	}
+	size_t dropped = 0;
+	map_for_each(entry, &registry->modules) {
+		dropped += map_get_pointer(&kept, entry->key) != entry->pointer;
+		module_unref(entry->pointer);
+	}
+	map_deinit(&registry->modules);
+	registry->modules = kept;
+	return dropped;
+}
+
+static void sweep_roots(struct module_registry *registry)
+{
+	size_t kept = 0;
+	vec_for_each(root, &registry->roots) {
+		if ((*root)->references > 1)
+			registry->roots.items[kept++] = *root;
+		else
+			root_unref(*root);
+	}
+	registry->roots.count = kept;
+}
+
+size_t module_registry_sweep(struct module_registry *registry)
+{
+	sweep_files(registry);
+	sweep_roots(registry);
+	map_deinit(&registry->warned);
+	return sweep_modules(registry);
+}
+
+void module_registry_destroy(struct module_registry *registry)
+{
+	if (!registry)
+		return;
+	map_for_each(entry, &registry->files)
+		pinned_file_unref(entry->pointer);
+	map_for_each(entry, &registry->modules)
+		module_unref(entry->pointer);
+	vec_for_each(root, &registry->roots)
+		root_unref(*root);
+	map_deinit(&registry->files);
+	map_deinit(&registry->modules);
+	map_deinit(&registry->warned);
+	vec_free(&registry->roots);
+	free(registry);
+}

@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: MIT
+// The vDSO has no file, so its image is copied into a memfd.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/mapping.h"
+
+// These return a descriptor or -1.
+
+// From a live process that maps it. `task` is one of its threads.
+int vdso_copy_from_process(pid_t task, const struct mapping_info *mapping);
+// The image that this kernel gives every process of that word size.
+int vdso_copy_from_kernel(bool is_32_bit);
