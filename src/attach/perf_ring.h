@@ -6,6 +6,7 @@
 
 #include "attach/event.h"
 #include "base/buffer.h"
+#include "base/cursor.h"
 #include "base/vec.h"
 
 struct cpu_list {
@@ -19,9 +20,17 @@ void perf_online_cpus(struct cpu_list *cpus);
 // Returns a close-on-exec descriptor or -errno.
 int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags);
 
-// Asks for mappings, forks, exits and names on the monotonic clock, in the layout that
-// perf_record_time() and perf_decode_sideband() expect. Samples must add only fields that come
-// after PERF_SAMPLE_TIME.
+// What starts each sample and ends each other record.
+struct perf_identity {
+	uint32_t pid, tid;
+	int64_t time_ns;
+	uint64_t event_id; // of the event that was opened, also in records from inherited copies
+};
+
+// Asks for that layout, on the monotonic clock. Samples may add only their period, call chain,
+// registers and stack, which come after it.
+void perf_attr_add_identity(struct perf_event_attr *attr);
+// The same, and for mappings, forks, exits and names.
 void perf_attr_add_sideband(struct perf_event_attr *attr);
 
 struct perf_ring {
@@ -43,6 +52,8 @@ void perf_ring_pop(struct perf_ring *ring);
 // The ring whose next record is the oldest of all, if that is no later than `until_ns`; else NULL.
 struct perf_ring *perf_rings_oldest(struct perf_ring *rings, size_t count, int64_t until_ns);
 
+const struct perf_identity *perf_record_identity(const struct perf_event_header *record);
+struct cursor perf_record_body(const struct perf_event_header *record);
 int64_t perf_record_time(const struct perf_event_header *record);
 
 // Turns MMAP2, FORK, EXIT and COMM records into events; false for any other. For LOST, see

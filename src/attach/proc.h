@@ -15,7 +15,7 @@ struct proc_stat {
 	pid_t parent;
 	uint64_t flags;
 	int64_t user_ns, system_ns;
-	int64_t children_system_ns; // of those it has waited for
+	int64_t children_user_ns, children_system_ns; // of those it has waited for
 	uint64_t start_ticks;
 	uint64_t start_stack_avma; // 0 without the right to trace it
 };

@@ -2,6 +2,7 @@
 // What to profile.
 #pragma once
 
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "attach/launch.h"
@@ -12,6 +13,8 @@ struct pid_list {
 	size_t count;
 	size_t capacity;
 };
+
+bool pid_list_contains(const struct pid_list *list, pid_t pid);
 
 // As typed. Exactly one of the first five is set.
 struct target_spec {
@@ -40,8 +43,16 @@ struct target {
 MUST_USE struct error *target_open(const struct target_spec *spec, struct target *target);
 void target_close(struct target *target);
 
+// Fails if the process has gone.
+bool target_process_pin(pid_t pid, struct target_process *process);
+// Never reaches a later process with the same pid.
+void target_process_signal(const struct target_process *process, int signal);
 // Whether this is still the process that was pinned, and has not ended.
 bool target_process_alive(const struct target_process *process);
+// True for --cgroup and --all, which name no process.
+bool target_is_open_ended(const struct target *target);
+// Whether every process or thread that was named has ended.
+bool target_has_ended(const struct target *target);
 // False with -t and with --no-children.
 bool target_follows_children(const struct target *target);
 // False only for a thread that -t leaves out.
