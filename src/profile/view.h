@@ -3,38 +3,10 @@
 // and merged into a call tree. Every output but the lossless ones is written from a view.
 #pragma once
 
+#include "profile/function_table.h"
+#include "profile/metric.h"
 #include "profile/profile.h"
 #include "profile/query.h"
-
-enum metric_unit {
-	METRIC_NANOSECONDS,
-	METRIC_BYTES,
-	METRIC_COUNT,
-};
-
-struct metric {
-	const char *name;      // as --metric takes it
-	enum metric_unit unit; // of weights
-	bool is_sampled;       // counts are samples; otherwise they are blocks or calls
-};
-
-enum frame_kind {
-	FRAME_PROCESS,
-	FRAME_THREAD,
-	FRAME_PLACEHOLDER, // [incomplete], [kernel], [lost]
-	FRAME_PROGRAM,	   // also frames of unknown origin
-	FRAME_LIBRARY,
-	FRAME_KERNEL,
-	FRAME_JIT,
-};
-
-// A function as a reader counts it: one row of a flat table, wherever it was inlined or inferred.
-struct view_function {
-	const char *name; // whole, never empty, without "_[k]"; may hold any bytes
-	enum frame_kind kind;
-	uint32_t function; // one of the profile's records for it, or 0
-	uint32_t module;   // in the profile, or 0
-};
 
 struct view_frame {
 	uint32_t function; // in the view
@@ -43,11 +15,7 @@ struct view_frame {
 	uint32_t file; // a string of the profile; with `line`, set only if the query splits frames
 	uint32_t line;
 	uint32_t location; // in the profile; set only with VIEW_BY_ADDRESS
-};
-
-struct cost {
-	double count;
-	double weight; // shares are always shares of this
+	uint32_t plain;	   // the frame that is like this one, but neither inlined nor inferred
 };
 
 // Node 0 is the root and has no frame. A parent's index is lower than its children's.
@@ -61,6 +29,8 @@ struct call_tree {
 	VEC(struct view_node) nodes;
 };
 
+// Functions and frames have no blank. Cost always lands on a node of code or on a placeholder,
+// never on the root or on the name of a process or thread.
 struct view {
 	const struct profile *profile;
 	struct metric metric;
@@ -81,7 +51,19 @@ MUST_USE struct error *view_create(const struct profile *profile, const struct q
 void view_destroy(struct view *view);
 DEFINE_GUARD(struct view, view_destroy)
 
-// A sample, run or tally that passed the filters, cut to the time asked for.
+static inline struct cost view_total(const struct view *view)
+{
+	return view->tree.nodes.items[0].total;
+}
+
+static inline const struct view_function *view_frame_function(const struct view *view,
+							      uint32_t frame)
+{
+	return &view->functions.items[view->frames.items[frame].function];
+}
+
+// A sample, run or tally that passed the filters, cut to the time asked for. Entries of live and
+// peak memory are changes, and may be negative.
 struct view_entry {
 	int64_t time_ns;
 	uint32_t thread;
@@ -89,7 +71,10 @@ struct view_entry {
 	uint32_t stack; // in the profile
 	struct cost cost;
 	enum thread_state state;
-	unsigned bucket; // of a tally
+	// Of a tally.
+	unsigned bucket;
+	uint32_t series;
+	int64_t sum;
 };
 
 // In the profile's order.
@@ -100,8 +85,7 @@ void view_for_each_entry(const struct view *view,
 // The node for any stack, such as a marker's, added with no cost if need be.
 uint32_t view_node_of_stack(struct view *view, uint32_t thread, uint32_t stack);
 
-// Fills `metrics` with those that the profile can answer, the default first, and returns how many.
-enum {
-	MOST_METRICS = 32
-};
-size_t profile_metrics(const struct profile *profile, struct metric metrics[MOST_METRICS]);
+// The filters behind the view, which also answer for markers and hangs: see selection.h.
+struct selection *view_selection(const struct view *view);
+// Whether --min-total left this stack out, or all its blocks were freed.
+bool view_drops_stack(const struct view *view, uint32_t thread, uint32_t stack);

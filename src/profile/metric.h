@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: MIT
+// What a profile can be measured in, and which of its records each measure adds up.
+#pragma once
+
+#include "base/error.h"
+#include "profile/profile.h"
+
+enum metric_unit {
+	METRIC_NANOSECONDS,
+	METRIC_BYTES,
+	METRIC_COUNT,
+};
+
+struct metric {
+	const char *name;      // as --metric takes it
+	enum metric_unit unit; // of weights
+	bool is_sampled;       // counts are samples; otherwise they are blocks or calls
+	unsigned decimals;     // that a count may have; only imported ones have any
+	// If sampled: the event's name, and a bit for each enum thread_state that counts.
+	const char *event;
+	unsigned states;
+	enum series_kind series; // otherwise
+};
+
+struct cost {
+	double count;
+	double weight; // shares are always shares of this
+};
+
+static inline void cost_add(struct cost *sum, struct cost cost)
+{
+	sum->count += cost.count;
+	sum->weight += cost.weight;
+}
+
+// The number that stands after a collapsed stack: samples, or else bytes, blocks or calls.
+static inline double metric_amount(const struct metric *metric, struct cost cost)
+{
+	return metric->is_sampled ? cost.count : cost.weight;
+}
+
+enum {
+	MOST_METRICS = 32
+};
+
+// Fills `metrics` with those that the profile can answer, the default first, and returns how many.
+// There is always one.
+size_t profile_metrics(const struct profile *profile, struct metric metrics[MOST_METRICS]);
+
+// A NULL name asks for the default.
+MUST_USE struct error *metric_find(const struct profile *profile, const char *name,
+				   struct metric *metric);
+
+// What one stored unit of an event's counts and weights is worth. The weight may come from the
+// count: folded stacks that were merged with a recording get its period.
+struct event_scale {
+	bool counts; // false if the event is no part of the metric
+	double count, weight, weight_per_count;
+};
+
+// One for each of the profile's events. The caller frees them.
+struct event_scale *metric_event_scales(const struct profile *profile, const struct metric *metric);
+
+// Whether samples of this event are runs in time.
+bool event_is_timer(const struct profile *profile, uint32_t event);
