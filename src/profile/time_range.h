@@ -36,3 +36,7 @@ MUST_USE struct error *time_point_parse(const char *text, struct time_point *poi
 MUST_USE struct error *time_range_parse(const char *text, struct time_range *range);
 MUST_USE struct error *time_range_resolve(const struct time_range *range, int64_t start_unix_ns,
 					  int64_t duration_ns, struct time_window *window);
+bool time_range_is_whole(const struct time_range *range);
+
+// An ISO 8601 date and time; local, unless it has an offset.
+bool time_parse_iso(const char *text, int64_t *unix_ns);

@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: MIT
+#include "profile/check.h"
+
+#include "base/hash.h"
+#include "base/limits.h"
+#include "base/units.h"
+#include "profile/quantize.h"
+#include "profile/schema.h"
+
+enum {
+	// What a recorder adds to the deepest user stack: a root, and the kernel's frames.
+	STACK_FRAMES_SLACK = 1024,
+};
+
+struct error *check_name_length(size_t bytes)
+{
+	if (bytes <= LIMIT_NAME_BYTES)
+		return NULL;
+	return error_new("has a name longer than %s, which is the limit",
+			 format_size(LIMIT_NAME_BYTES).text);
+}
+
+struct error *check_stack_depth(size_t frames)
+{
+	if (frames <= LIMIT_STACK_FRAMES + STACK_FRAMES_SLACK)
+		return NULL;
+	return error_new("has a stack deeper than %s frames, which is the limit",
+			 format_count(LIMIT_STACK_FRAMES).text);
+}
+
+// The values from `least` up to `least + spread`, counted modulo 2^64.
+struct value_range {
+	uint64_t least, spread;
+	bool is_empty;
+};
+
+static struct value_range range_below(uint64_t count)
+{
+	return (struct value_range){ .spread = count - 1, .is_empty = count == 0 };
+}
+
+static struct value_range range_of(const struct profile *profile, const struct field *field)
+{
+	unsigned names = 0;
+	while (field->value_name && field->value_name(names))
+		names++;
+	switch (field->type) {
+	case FIELD_INDEX:
+		return range_below(schema_count(profile, field->target));
+	case FIELD_ENUM:
+		return range_below(names);
+	case FIELD_TIME:
+	case FIELD_END_TIME:
+		return (struct value_range){ -LIMIT_TIME_NS, 2 * LIMIT_TIME_NS };
+	case FIELD_DURATION:
+		return range_below(LIMIT_TIME_NS);
+	case FIELD_SPAN:
+		return (struct value_range){ MARKER_INSTANT, LIMIT_TIME_NS };
+	case FIELD_UNIX_TIME:
+		return range_below(2 * LIMIT_TIME_NS);
+	default:
+		return (struct value_range){ .spread = UINT64_MAX };
+	}
+}
+
+// These name the field that breaks a rule of its own record, or return NULL.
+
+static const char *fault_in_location(const struct profile_location *location)
+{
+	if (location->kind == LOCATION_INCOMPLETE && location->address >= STACK_ENDS)
+		return "address";
+	return location->frame_count > LIMIT_INLINE_FRAMES ? "frames" : NULL;
+}
+
+static const char *fault_in_stack(const struct profile *profile, const struct profile_stack *stack)
+{
+	size_t index = stack - profile->stacks.items;
+	if (index > 0 && stack->parent >= index)
+		return "parent";
+	bool is_root_only = profile->locations.items[stack->location].kind >= LOCATION_INCOMPLETE;
+	return is_root_only && stack->parent ? "location" : NULL;
+}
+
+static const char *fault_in_sample(const struct profile *profile,
+				   const struct profile_sample *sample)
+{
+	if (sample->count == 0)
+		return "count";
+	bool is_time = profile->events.items[sample->event].unit == UNIT_NANOSECONDS;
+	return is_time && sample->weight > LIMIT_TIME_NS ? "weight" : NULL;
+}
+
+static const char *fault_in_record(const struct profile *profile, enum record_kind kind,
+				   const void *row)
+{
+	const struct profile_module *module = row;
+	const struct profile_event *event = row;
+	const struct profile_tally *tally = row;
+	switch (kind) {
+	case RECORD_MODULE:
+		return module->word_bytes % 4 || module->word_bytes > 8 ? "word_bytes" : NULL;
+	case RECORD_LOCATION:
+		return fault_in_location(row);
+	case RECORD_STACK:
+		return fault_in_stack(profile, row);
+	case RECORD_EVENT:
+		return event->decimals > LIMIT_DECIMALS ? "decimals" : NULL;
+	case RECORD_SAMPLE:
+		return fault_in_sample(profile, row);
+	case RECORD_TALLY:
+		return tally->bucket >= QUANTIZE_BUCKETS ? "bucket" : NULL;
+	default:
+		return NULL;
+	}
+}
+
+static const char *fault_in_row(const struct profile *profile, enum record_kind kind,
+				const struct value_range *range, const void *row)
+{
+	for (const struct field *field = schemas[kind].fields; field->name; field++) {
+		uint64_t value = field_get(field, row);
+		if ((range->is_empty || value - range->least > range->spread) &&
+		    !(field->type == FIELD_END_TIME && value == STILL_RUNNING))
+			return field->name;
+		range++;
+	}
+	return fault_in_record(profile, kind, row);
+}
+
+static struct error *check_table(struct profile *profile, enum record_kind kind,
+				 enum check_policy policy)
+{
+	struct value_range ranges[MOST_FIELDS] = {};
+	for (size_t i = 0; i < schemas[kind].field_count; i++)
+		ranges[i] = range_of(profile, &schemas[kind].fields[i]);
+	size_t count = schema_count(profile, kind), kept = 0;
+	for (size_t i = 0; i < count; i++) {
+		const void *row = schema_row(profile, kind, i);
+		const char *fault = fault_in_row(profile, kind, ranges, row);
+		if (fault && (policy == REFUSE_BAD_ROWS || kind < RECORD_HANG))
+			return error_new("is not valid: '%s' is out of range in row %zu of '%s'",
+					 fault, i, schemas[kind].name);
+		if (!fault && kept++ < i)
+			memcpy(schema_row(profile, kind, kept - 1), row, schemas[kind].row_size);
+	}
+	if (kept < count) {
+		schema_resize(profile, kind, kept);
+		profile->meta.damaged_parts++;
+	}
+	return NULL;
+}
+
+static struct error *check_depths(const struct profile *profile)
+{
+	AUTO_FREE uint32_t *depths = xcalloc(profile->stacks.count, sizeof(*depths));
+	for (size_t i = 1; i < profile->stacks.count; i++) {
+		depths[i] = depths[profile->stacks.items[i].parent] + 1;
+		TRY(check_stack_depth(depths[i]));
+	}
+	return NULL;
+}
+
+// Of equal rows, which only damage or a foreign writer leaves, the index knows the first.
+static void index_table(struct profile *profile, enum record_kind kind, struct intern_table *index,
+			size_t key_size)
+{
+	for (size_t i = schemas[kind].has_blank; i < schema_count(profile, kind); i++)
+		intern_record(index, schema_row(profile, kind, 0), i, schemas[kind].row_size,
+			      schema_row(profile, kind, i), key_size);
+}
+
+static void build_indexes(struct profile *profile)
+{
+	index_table(profile, RECORD_MODULE, &profile->module_index,
+		    offsetof(struct profile_module, base_svma));
+	index_table(profile, RECORD_FUNCTION, &profile->function_index,
+		    sizeof(struct profile_function));
+	index_table(profile, RECORD_LOCATION, &profile->location_index,
+		    offsetof(struct profile_location, first_frame));
+	index_table(profile, RECORD_STACK, &profile->stack_index, sizeof(struct profile_stack));
+	index_table(profile, RECORD_EVENT, &profile->event_index, sizeof(struct profile_event));
+	index_table(profile, RECORD_SERIES, &profile->series_index, sizeof(struct profile_series));
+	vec_for_each(call, &profile->tail_calls)
+		map_insert(&profile->tail_call_index, key_pair(call->caller, call->callee), NULL)
+			->value = call - profile->tail_calls.items;
+}
+
+// Samples and heap points both begin with their time.
+static int compare_times(const void *a, const void *b)
+{
+	return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+static bool samples_are_in_order(const struct profile *profile)
+{
+	AUTO_FREE const int64_t **latest = xcalloc(profile->threads.count, sizeof(*latest));
+	vec_for_each(sample, &profile->samples) {
+		if (latest[sample->thread] && *latest[sample->thread] > sample->time_ns)
+			return false;
+		latest[sample->thread] = &sample->time_ns;
+	}
+	return true;
+}
+
+void profile_order_timeline(struct profile *profile)
+{
+	if (!samples_are_in_order(profile))
+		vec_sort(&profile->samples, compare_times);
+	vec_sort(&profile->heap_points, compare_times);
+}
+
+struct error *profile_check(struct profile *profile, enum check_policy policy)
+{
+	for (enum record_kind kind = RECORD_META; kind < RECORD_KINDS; kind++)
+		TRY(check_table(profile, kind, policy));
+	TRY(check_depths(profile));
+	build_indexes(profile);
+	profile_order_timeline(profile);
+	return NULL;
+}

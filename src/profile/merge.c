@@ -1,0 +1,309 @@
+// SPDX-License-Identifier: MIT
+// The files of one daemon run share a run_id, and each repeats what was still going on when it
+// began: processes, threads, hangs and the live heap. Those are joined or replaced. All else adds
+// up.
+#include "profile/merge.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "profile/check.h"
+#include "profile/copy.h"
+#include "profile/schema.h"
+
+// How far apart the two halves of one hang may seem, since files are placed by the wall clock.
+#define HANG_JOIN_NS (50 * NS_PER_MS)
+
+struct run {
+	struct map processes; // the latest with each pid
+	// Each file states the whole of the live heap and of its peak, so only the latest counts.
+	VEC(struct profile_tally) heap;
+};
+
+struct merger {
+	struct profile *first; // held back until there is a second
+	struct profile *result;
+	struct map runs;    // by run_id
+	struct map threads; // the latest with each process and tid
+	struct map hangs;   // the latest of each thread
+};
+
+// One input on its way in.
+struct part {
+	const struct profile *profile;
+	struct copier *copier;
+	struct run *run; // NULL unless a daemon wrote it
+	int64_t offset_ns;
+};
+
+struct merger *merger_create(void)
+{
+	return xcalloc(1, sizeof(struct merger));
+}
+
+void merger_destroy(struct merger *merger)
+{
+	if (!merger)
+		return;
+	map_for_each(entry, &merger->runs) {
+		struct run *run = entry->pointer;
+		map_deinit(&run->processes);
+		vec_free(&run->heap);
+		free(run);
+	}
+	map_deinit(&merger->runs);
+	map_deinit(&merger->threads);
+	map_deinit(&merger->hangs);
+	profile_destroy(merger->first);
+	profile_destroy(merger->result);
+	free(merger);
+}
+
+static int64_t add_times(int64_t a_ns, int64_t b_ns)
+{
+	return MAX(MIN(a_ns + b_ns, LIMIT_TIME_NS - 1), -LIMIT_TIME_NS);
+}
+
+static int64_t shift(const struct part *part, int64_t time_ns)
+{
+	return time_ns == STILL_RUNNING ? time_ns : add_times(time_ns, part->offset_ns);
+}
+
+static uint32_t common_text(struct profile *profile, uint32_t a, uint32_t b)
+{
+	return a == b || !b ? a : !a ? b : profile_string(profile, "several");
+}
+
+static void merge_meta(struct profile *result, const struct part *part)
+{
+	struct profile_meta *meta = &result->meta, added = copy_meta(part->copier);
+	meta->backend = common_text(result, meta->backend, added.backend);
+	meta->target = common_text(result, meta->target, added.target);
+	meta->host = common_text(result, meta->host, added.host);
+	meta->kernel = common_text(result, meta->kernel, added.kernel);
+	meta->producer = common_text(result, meta->producer, added.producer);
+	if (meta->frequency_hz && added.frequency_hz && meta->frequency_hz != added.frequency_hz)
+		profile_add_note(result, "The inputs were sampled at different frequencies, so "
+					 "compare their times, not their numbers of samples.");
+	meta->frequency_hz = MAX(meta->frequency_hz, added.frequency_hz);
+	meta->modes |= added.modes;
+	if (meta->run_id != added.run_id)
+		meta->run_id = 0;
+	meta->duration_ns = MAX(meta->duration_ns, shift(part, added.duration_ns));
+	meta->has_times &= added.has_times;
+	meta->hang_threshold_ns = MAX(meta->hang_threshold_ns, added.hang_threshold_ns);
+	meta->lost_samples += added.lost_samples;
+	meta->kernel_unsampled |= added.kernel_unsampled;
+	meta->unsampled_system_ns = add_times(meta->unsampled_system_ns, added.unsampled_system_ns);
+	meta->own_cpu_ns = add_times(meta->own_cpu_ns, added.own_cpu_ns);
+	if (added.modes & MODE_LEAKS)
+		meta->peak_ns = shift(part, added.peak_ns);
+	meta->cut_short |= added.cut_short;
+	meta->damaged_parts += added.damaged_parts;
+}
+
+static void merge_process(struct merger *merger, const struct part *part, uint32_t index)
+{
+	const struct profile_process *added = &part->profile->processes.items[index];
+	__auto_type processes = &merger->result->processes;
+	const struct map_entry *known =
+		part->run ? map_find(&part->run->processes, (uint32_t)added->pid) : NULL;
+	bool goes_on =
+		known && processes->items[known->value].end_ns == STILL_RUNNING &&
+		processes->items[known->value].name == copy_string(part->copier, added->name);
+	if (goes_on)
+		copier_join_process(part->copier, index, known->value);
+	uint32_t copy = copy_process(part->copier, index);
+	if (!goes_on)
+		processes->items[copy].start_ns = shift(part, added->start_ns);
+	processes->items[copy].end_ns = shift(part, added->end_ns);
+	if (part->run)
+		map_insert(&part->run->processes, (uint32_t)added->pid, NULL)->value = copy;
+}
+
+static void merge_thread(struct merger *merger, const struct part *part, uint32_t index)
+{
+	const struct profile_thread *added = &part->profile->threads.items[index];
+	__auto_type threads = &merger->result->threads;
+	bool is_new;
+	struct map_entry *known = map_insert(
+		&merger->threads, key_pair(copy_process(part->copier, added->process), added->tid),
+		&is_new);
+	bool goes_on = part->run && !is_new && threads->items[known->value].end_ns == STILL_RUNNING;
+	if (goes_on)
+		copier_join_thread(part->copier, index, known->value);
+	known->value = copy_thread(part->copier, index);
+	struct profile_thread *thread = &threads->items[known->value];
+	if (!goes_on)
+		thread->start_ns = shift(part, added->start_ns);
+	thread->end_ns = shift(part, added->end_ns);
+	thread->name = copy_string(part->copier, added->name);
+}
+
+static void merge_hang(struct merger *merger, const struct part *part, struct profile_hang hang)
+{
+	__auto_type hangs = &merger->result->hangs;
+	hang.start_ns = shift(part, hang.start_ns);
+	bool is_first;
+	struct map_entry *latest = map_insert(&merger->hangs, hang.thread, &is_first);
+	struct profile_hang *earlier = is_first ? NULL : &hangs->items[latest->value];
+	if (part->run && earlier && earlier->ongoing &&
+	    hang.start_ns <= earlier->start_ns + earlier->duration_ns + HANG_JOIN_NS) {
+		int64_t joined_ns = add_times(hang.start_ns - earlier->start_ns, hang.duration_ns);
+		earlier->duration_ns = MAX(earlier->duration_ns, joined_ns);
+		earlier->ongoing = hang.ongoing;
+		return;
+	}
+	latest->value = hangs->count;
+	vec_push(hangs, hang);
+}
+
+static void merge_tallies(struct profile *result, const struct part *part)
+{
+	if (part->run)
+		part->run->heap.count = 0;
+	vec_for_each(added, &part->profile->tallies) {
+		struct profile_tally tally = copy_tally(part->copier, *added);
+		tally.time_ns = shift(part, tally.time_ns);
+		enum series_kind kind = result->series.items[tally.series].kind;
+		if (part->run && (kind == SERIES_LIVE || kind == SERIES_PEAK))
+			vec_push(&part->run->heap, tally);
+		else
+			vec_push(&result->tallies, tally);
+	}
+}
+
+static void merge_timeline(struct profile *result, const struct part *part)
+{
+	vec_for_each(sample, &part->profile->samples) {
+		vec_push(&result->samples, copy_sample(part->copier, *sample));
+		vec_last(&result->samples)->time_ns = shift(part, sample->time_ns);
+	}
+	vec_for_each(marker, &part->profile->markers) {
+		vec_push(&result->markers, copy_marker(part->copier, *marker));
+		vec_last(&result->markers)->time_ns = shift(part, marker->time_ns);
+	}
+	vec_for_each(point, &part->profile->heap_points) {
+		vec_push(&result->heap_points, *point);
+		vec_last(&result->heap_points)->time_ns = shift(part, point->time_ns);
+	}
+	merge_tallies(result, part);
+}
+
+static struct run *find_run(struct merger *merger, uint64_t run_id)
+{
+	if (run_id == 0)
+		return NULL;
+	struct map_entry *entry = map_insert(&merger->runs, run_id, NULL);
+	if (!entry->pointer)
+		entry->pointer = xcalloc(1, sizeof(struct run));
+	return entry->pointer;
+}
+
+static struct error *merge(struct merger *merger, const struct profile *profile)
+{
+	struct profile *result = merger->result;
+	int64_t start_unix_ns = profile->meta.start_unix_ns;
+	if (!result->meta.start_unix_ns)
+		result->meta.start_unix_ns = start_unix_ns;
+	GUARD(copier_destroy) struct copier *copier = copier_create(profile, result);
+	struct part part = {
+		.profile = profile,
+		.copier = copier,
+		.run = find_run(merger, profile->meta.run_id),
+		.offset_ns = start_unix_ns ? start_unix_ns - result->meta.start_unix_ns : 0,
+	};
+	merge_meta(result, &part);
+	copy_notes(copier);
+	for (size_t i = 0; i < profile->events.count; i++)
+		copy_event(copier, i);
+	for (size_t i = 0; i < profile->series.count; i++)
+		copy_series(copier, i);
+	if (MAX(result->events.count, result->series.count) > UINT16_MAX)
+		return error_new("the inputs have more than %d kinds of event, which is the limit",
+				 UINT16_MAX);
+	for (size_t i = 0; i < profile->processes.count; i++)
+		merge_process(merger, &part, i);
+	for (size_t i = 0; i < profile->threads.count; i++)
+		merge_thread(merger, &part, i);
+	vec_for_each(hang, &profile->hangs)
+		merge_hang(merger, &part, copy_hang(copier, *hang));
+	merge_timeline(result, &part);
+	return NULL;
+}
+
+struct error *merger_add(struct merger *merger, struct profile *profile)
+{
+	if (!merger->first && !merger->result) {
+		merger->first = profile;
+		return NULL;
+	}
+	GUARD(profile_destroy) struct profile *added = profile;
+	GUARD(profile_destroy) struct profile *first = TAKE(merger->first);
+	if (first) {
+		merger->result = profile_create();
+		merger->result->meta.has_times = true;
+		merger->result->meta.run_id = first->meta.run_id;
+		TRY(merge(merger, first));
+	}
+	return merge(merger, added);
+}
+
+static uint64_t scale_up(uint64_t value, uint32_t decimals)
+{
+	for (; decimals > 0; decimals--)
+		value = value > UINT64_MAX / 10 ? UINT64_MAX : value * 10;
+	return value;
+}
+
+// Collapsed stacks have counts and no unit. So that a report shows all of the inputs, not some, the
+// others' first event is then reduced to counts too.
+static void unify_plain_counts(struct profile *profile)
+{
+	struct profile_event plain = { .name = profile_string(profile, "samples"),
+				       .unit = UNIT_EVENTS };
+	const struct profile_event *first_other = NULL;
+	bool has_plain = false;
+	vec_for_each(event, &profile->events) {
+		if (event->name != plain.name) {
+			first_other = first_other ?: event;
+			continue;
+		}
+		has_plain = true;
+		plain.decimals = MAX(plain.decimals, event->decimals);
+	}
+	if (!has_plain || profile->events.count == 1)
+		return;
+	if (first_other)
+		profile_add_note(profile, "Some inputs are collapsed stacks, which have no unit, "
+					  "so samples are counted and not weighed.");
+	AUTO_FREE struct profile_event *old_events = profile->events.items;
+	memset(&profile->events, 0, sizeof(profile->events));
+	intern_table_deinit(&profile->event_index);
+	profile_add_event(profile, plain);
+	vec_for_each(sample, &profile->samples) {
+		const struct profile_event *event = &old_events[sample->event];
+		if (event->name != plain.name && event != first_other) {
+			sample->event = profile_add_event(profile, *event);
+			continue;
+		}
+		sample->event = 0;
+		sample->weight = sample->count = scale_up(
+			sample->count, plain.decimals - MIN(event->decimals, plain.decimals));
+	}
+}
+
+struct profile *merger_finish(struct merger *merger)
+{
+	struct profile *result = TAKE(merger->result);
+	if (!result)
+		return TAKE(merger->first);
+	map_for_each(entry, &merger->runs) {
+		const struct run *run = entry->pointer;
+		vec_for_each(tally, &run->heap)
+			vec_push(&result->tallies, *tally);
+	}
+	unify_plain_counts(result);
+	profile_order_timeline(result);
+	return result;
+}
