@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
 // Names addresses in the background, so that sampling never waits for a symbol table or debug file.
+// A symbolizer and its sources belong to one thread at a time.
 #pragma once
+
+#include <stdint.h>
 
 #include "base/error.h"
 
@@ -24,3 +27,20 @@ void symbolizer_sweep(struct symbolizer *symbolizer);
 
 // CPU time used so far by helper processes, living and dead.
 int64_t symbolizer_helper_cpu_ns(struct symbolizer *symbolizer);
+
+// Where questions are asked; see source.h. Take a reference to keep one past a sweep.
+struct build;
+struct module;
+struct source *symbolizer_module_source(struct symbolizer *symbolizer, struct module *module);
+struct source *symbolizer_kernel_source(struct symbolizer *symbolizer);
+// For a build whose files must first be found. Each call makes a new one.
+struct source *symbolizer_build_source(struct symbolizer *symbolizer, const struct build *build);
+
+// Takes in the answers that have come, and sends off new questions.
+void symbolizer_update(struct symbolizer *symbolizer);
+// Only sends.
+void symbolizer_send(struct symbolizer *symbolizer);
+// Waits until an update may bring news, or only looks. Gives false if the deadline has passed, or
+// `wake_fd` (-1 for none) is readable.
+bool symbolizer_wait(struct symbolizer *symbolizer, int64_t deadline_ns, int wake_fd,
+		     bool may_block);

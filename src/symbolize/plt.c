@@ -1,0 +1,298 @@
+// SPDX-License-Identifier: MIT
+// Linkers lay out stubs in a dozen ways, but each stub either jumps through a GOT slot or pushes
+// the number of a relocation. So stubs are decoded rather than counted, and the relocation on the
+// slot tells the function.
+#include "symbolize/plt.h"
+
+#include "base/cursor.h"
+#include "base/file.h"
+#include "base/map.h"
+#include "base/strtab.h"
+#include "elf/x86.h"
+
+enum {
+	STUB_BYTES = 16,
+	SHORT_STUB_BYTES = 8,
+	RELOCATIONS_PER_READ = 2048,
+	MOST_STUBS = 1 << 22,
+	LONGEST_IMPORT = 8192,
+	OPCODE_PUSH_IMMEDIATE = 0x68,
+	OPCODE_INDIRECT = 0xff,
+};
+
+static const char *const stub_section_names[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
+
+struct relocation {
+	uint64_t slot_svma;
+	uint32_t type;
+	uint32_t symbol;
+	uint64_t addend;
+	bool has_addend; // i386 keeps it in the slot
+	const struct elf_section *section;
+};
+
+struct plt {
+	const struct object *binary;
+	enum arch arch;
+	const struct elf_section *stub_sections[ARRAY_SIZE(stub_section_names)];
+	const struct elf_section *got, *got_plt, *jump_relocations;
+	bool has_read_jump_relocations, has_read_other_relocations;
+	VEC(struct relocation) relocations; // of GOT slots; the PLT's come first, in their order
+	size_t jump_count;
+	struct map relocation_by_slot;
+	VEC(struct plt_stub) stubs;
+	struct map stub_by_address; // in steps of SHORT_STUB_BYTES
+	struct strtab imports;
+};
+
+struct plt *plt_create(const struct object *binary)
+{
+	struct plt *plt = xcalloc(1, sizeof(*plt));
+	plt->binary = binary;
+	plt->arch = binary->file.headers.arch;
+	for (size_t i = 0; i < ARRAY_SIZE(stub_section_names); i++)
+		plt->stub_sections[i] = object_section(binary, stub_section_names[i]);
+	plt->got = object_section(binary, ".got");
+	plt->got_plt = object_section(binary, ".got.plt");
+	plt->jump_relocations =
+		object_section(binary, ".rela.plt") ?: object_section(binary, ".rel.plt");
+	strtab_init(&plt->imports);
+	return plt;
+}
+
+void plt_destroy(struct plt *plt)
+{
+	if (!plt)
+		return;
+	vec_free(&plt->relocations);
+	vec_free(&plt->stubs);
+	map_deinit(&plt->relocation_by_slot);
+	map_deinit(&plt->stub_by_address);
+	strtab_deinit(&plt->imports);
+	free(plt);
+}
+
+// Only these hold what the program cannot change; any other slot is a variable.
+static bool is_got_slot(const struct plt *plt, uint64_t svma)
+{
+	return section_holds(plt->got, svma) || section_holds(plt->got_plt, svma);
+}
+
+static void read_relocations(struct plt *plt, const struct elf_section *section)
+{
+	unsigned word = plt->binary->word_bytes;
+	bool has_addend = section->header.sh_type == SHT_RELA;
+	size_t chunk_bytes = RELOCATIONS_PER_READ * word * (has_addend ? 3 : 2);
+	AUTO_FREE uint8_t *chunk = xmalloc(chunk_bytes);
+	for (uint64_t done = 0; done < section->header.sh_size; done += chunk_bytes) {
+		struct cursor in =
+			cursor_make(chunk, MIN(chunk_bytes, section->header.sh_size - done));
+		if (file_read_at(plt->binary->fd, chunk, in.size,
+				 section->header.sh_offset + done) < 0)
+			return;
+		while (cursor_left(&in) && plt->relocations.count < MOST_STUBS) {
+			uint64_t slot = word == 8 ? cursor_u64(&in) : cursor_u32(&in);
+			uint64_t info = word == 8 ? cursor_u64(&in) : cursor_u32(&in);
+			uint64_t addend = has_addend ? cursor_uint(&in, word) : 0;
+			if (section != plt->jump_relocations && !is_got_slot(plt, slot))
+				continue;
+			map_insert(&plt->relocation_by_slot, slot, NULL)->value =
+				plt->relocations.count;
+			vec_push(&plt->relocations,
+				 (struct relocation){
+					 slot, word == 8 ? ELF64_R_TYPE(info) : ELF32_R_TYPE(info),
+					 word == 8 ? ELF64_R_SYM(info) : ELF32_R_SYM(info), addend,
+					 has_addend, section });
+		}
+	}
+}
+
+static void read_jump_relocations(struct plt *plt)
+{
+	if (!plt->has_read_jump_relocations && plt->jump_relocations) {
+		read_relocations(plt, plt->jump_relocations);
+		plt->jump_count = plt->relocations.count;
+	}
+	plt->has_read_jump_relocations = true;
+}
+
+// These may run to megabytes, so they are read only for a slot that the PLT's own do not cover.
+static void read_other_relocations(struct plt *plt)
+{
+	const struct elf_file *file = &plt->binary->file;
+	for (size_t i = 0; !plt->has_read_other_relocations && i < file->section_count; i++) {
+		const struct elf_section *section = &file->sections[i];
+		if (section != plt->jump_relocations && section->header.sh_flags & SHF_ALLOC &&
+		    (section->header.sh_type == SHT_RELA || section->header.sh_type == SHT_REL))
+			read_relocations(plt, section);
+	}
+	plt->has_read_other_relocations = true;
+}
+
+static const char *import_name(struct plt *plt, const struct relocation *relocation)
+{
+	const struct elf_file *file = &plt->binary->file;
+	if (relocation->section->header.sh_link >= file->section_count)
+		return "";
+	const GElf_Shdr *symbols = &file->sections[relocation->section->header.sh_link].header;
+	size_t entry_bytes = plt->binary->word_bytes == 8 ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
+	uint64_t entry = (uint64_t)relocation->symbol * entry_bytes;
+	uint32_t offset;
+	if (symbols->sh_link >= file->section_count || entry >= symbols->sh_size ||
+	    file_read_at(file->fd, &offset, sizeof(offset), symbols->sh_offset + entry) < 0)
+		return "";
+	const GElf_Shdr *strings = &file->sections[symbols->sh_link].header;
+	char name[LONGEST_IMPORT];
+	// Most names are short, and a large program imports thousands.
+	for (size_t size = sizeof(name) / 32; size <= sizeof(name); size *= 32) {
+		size_t left = offset < strings->sh_size ? MIN(size, strings->sh_size - offset) : 0;
+		if (file_read_at(file->fd, name, left, strings->sh_offset + offset) == 0 &&
+		    memchr(name, 0, left))
+			return strtab_get(&plt->imports, strtab_intern(&plt->imports, name));
+	}
+	return "";
+}
+
+static struct call_target target_in_slot(const struct plt *plt, uint64_t slot_svma)
+{
+	uint64_t svma = 0;
+	object_read(plt->binary, slot_svma, &svma, plt->binary->word_bytes);
+	return (struct call_target){ svma ? CALL_DIRECT : CALL_UNKNOWN, .svma = svma };
+}
+
+static struct call_target target_of_relocation(struct plt *plt, const struct relocation *relocation)
+{
+	_Static_assert(R_386_GLOB_DAT == R_X86_64_GLOB_DAT &&
+			       R_386_JMP_SLOT == R_X86_64_JUMP_SLOT &&
+			       R_386_RELATIVE == R_X86_64_RELATIVE,
+		       "only IRELATIVE differs");
+	uint32_t irelative = plt->arch == ARCH_I386 ? R_386_IRELATIVE : R_X86_64_IRELATIVE;
+	if (relocation->type == R_X86_64_RELATIVE || relocation->type == irelative)
+		return relocation->has_addend
+			       ? (struct call_target){ CALL_DIRECT, .svma = relocation->addend }
+			       : target_in_slot(plt, relocation->slot_svma);
+	if (relocation->type != R_X86_64_GLOB_DAT && relocation->type != R_X86_64_JUMP_SLOT)
+		return (struct call_target){};
+	const char *symbol = import_name(plt, relocation);
+	return (struct call_target){ *symbol ? CALL_IMPORT : CALL_UNKNOWN, .symbol = symbol };
+}
+
+static struct call_target target_of_slot(struct plt *plt, uint64_t slot_svma)
+{
+	if (!is_got_slot(plt, slot_svma))
+		return (struct call_target){};
+	read_jump_relocations(plt);
+	if (!map_find(&plt->relocation_by_slot, slot_svma))
+		read_other_relocations(plt);
+	const struct map_entry *entry = map_find(&plt->relocation_by_slot, slot_svma);
+	return entry ? target_of_relocation(plt, &plt->relocations.items[entry->value])
+		     : target_in_slot(plt, slot_svma);
+}
+
+// What %ebx holds on i386.
+static uint64_t got_base(const struct plt *plt)
+{
+	const struct elf_section *section = plt->got_plt ?: plt->got;
+	return section ? section->header.sh_addr : 0;
+}
+
+// What `call *MEMORY` or `jmp *MEMORY` goes to. Only in a stub is %ebx known to hold the GOT.
+static struct call_target target_of_indirect(struct plt *plt, const struct x86_instruction *branch,
+					     uint64_t end_svma, bool is_in_stub)
+{
+	enum {
+		RM_EBX = 3,
+		RM_DISPLACEMENT = 5,
+		MOD_REGISTER = 3
+	};
+	unsigned mod = x86_mod(branch), rm = branch->modrm & 7;
+	if (branch->opcode != OPCODE_INDIRECT)
+		return (struct call_target){};
+	if (mod == 0 && rm == RM_DISPLACEMENT)
+		return target_of_slot(plt, plt->arch == ARCH_I386
+						   ? (uint32_t)branch->displacement
+						   : end_svma + branch->displacement);
+	if (plt->arch != ARCH_I386 || !is_in_stub || mod == MOD_REGISTER || rm != RM_EBX)
+		return (struct call_target){};
+	return target_of_slot(plt, (uint32_t)(got_base(plt) + branch->displacement));
+}
+
+// Decodes up to the stub's jump, and returns how many bytes that took, or 0.
+static size_t decode_stub(struct plt *plt, uint64_t start_svma, struct call_target *target)
+{
+	uint8_t bytes[STUB_BYTES];
+	size_t size = object_read(plt->binary, start_svma, bytes, sizeof(bytes));
+	struct x86_instruction step;
+	uint64_t pushed = UINT64_MAX;
+	for (size_t at = 0; x86_decode(plt->arch, bytes + at, size - at, start_svma + at, &step);) {
+		at += step.length;
+		if (step.map == 0 && step.opcode == OPCODE_PUSH_IMMEDIATE)
+			pushed = step.immediate /
+				 (plt->arch == ARCH_I386 ? (int)sizeof(Elf32_Rel) : 1);
+		if (step.flow == X86_FLOW_NEXT)
+			continue;
+		if (step.flow != X86_FLOW_JUMP)
+			return 0;
+		read_jump_relocations(plt);
+		if (!step.is_direct)
+			*target = target_of_indirect(plt, &step, start_svma + at, true);
+		else if (pushed < plt->jump_count)
+			*target = target_of_relocation(plt, &plt->relocations.items[pushed]);
+		return at;
+	}
+	return 0;
+}
+
+// A short stub is a jump and padding. In a long one, a push follows the jump.
+static bool has_short_stubs(struct plt *plt, const struct elf_section *section)
+{
+	uint8_t bytes[SHORT_STUB_BYTES];
+	struct call_target target = {};
+	size_t length = decode_stub(plt, section->header.sh_addr, &target);
+	return length > 0 && length < sizeof(bytes) &&
+	       object_read(plt->binary, section->header.sh_addr, bytes, sizeof(bytes)) ==
+		       sizeof(bytes) &&
+	       bytes[sizeof(bytes) - 1] == 0x90;
+}
+
+bool plt_find_stub(struct plt *plt, uint64_t svma, struct plt_stub *stub)
+{
+	const struct elf_section *section = NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(plt->stub_sections); i++)
+		if (section_holds(plt->stub_sections[i], svma))
+			section = plt->stub_sections[i];
+	if (!section)
+		return false;
+	uint64_t offset = svma - section->header.sh_addr;
+	bool is_new;
+	struct map_entry *entry =
+		map_insert(&plt->stub_by_address, svma - offset % SHORT_STUB_BYTES, &is_new);
+	if (is_new) {
+		uint64_t size = has_short_stubs(plt, section) ? SHORT_STUB_BYTES : STUB_BYTES;
+		struct plt_stub found = { svma - offset % size, size };
+		decode_stub(plt, found.start_svma, &found.target);
+		found.target.is_through_stub = true;
+		entry->value = plt->stubs.count;
+		vec_push(&plt->stubs, found);
+	}
+	*stub = plt->stubs.items[entry->value];
+	return true;
+}
+
+struct call_target plt_call_target(struct plt *plt, uint64_t last_byte_svma)
+{
+	uint8_t bytes[7];
+	uint64_t end_svma = last_byte_svma + 1;
+	struct x86_instruction call;
+	if (object_read(plt->binary, end_svma - sizeof(bytes), bytes, sizeof(bytes)) <
+		    sizeof(bytes) ||
+	    !x86_call_before(plt->arch, bytes, sizeof(bytes), end_svma, &call))
+		return (struct call_target){};
+	struct call_target target = { CALL_DIRECT, .svma = call.target };
+	if (!call.is_direct)
+		target = target_of_indirect(plt, &call, end_svma, false);
+	struct plt_stub stub;
+	if (target.kind == CALL_DIRECT && plt_find_stub(plt, target.svma, &stub))
+		return target.svma == stub.start_svma ? stub.target : (struct call_target){};
+	return target;
+}

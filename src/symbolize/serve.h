@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: MIT
+// The helper process's side: see symbolizer.c.
+#pragma once
+
+// cprof runs itself under this hidden name to read symbols and debug data.
+#define DEBUG_HELPER_COMMAND "internal-debug-helper"
+
+// Answers requests until cprof closes the socket, and returns an exit status. argv[0] is the
+// command's name.
+int serve_as_helper(int argc, char **argv);
