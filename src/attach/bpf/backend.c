@@ -1,0 +1,318 @@
+// SPDX-License-Identifier: MIT
+// The bpf backend. A program on each CPU's clock copies the stacks of marked tasks into one ring,
+// which also tells of their births. Mappings, names and exits come through perf rings, and all are
+// merged here by time.
+#include "attach/bpf/backend.h"
+
+#include <errno.h>
+
+#include "attach/bpf/captured_stack.h"
+#include "attach/bpf/cpu_events.h"
+#include "attach/bpf/loader.h"
+#include "attach/bpf/membership.h"
+#include "attach/bpf/ring.h"
+#include "attach/bpf/roster.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "sampler.skel.h"
+
+enum {
+	// The ring holds this long a run of samples of this size. It wakes cprof well before that.
+	RING_SPAN_MS = 100,
+	USUAL_SAMPLE_BYTES = 32 << 10,
+	// The rate to allow for on each CPU when every event is taken.
+	EVERY_EVENT_HZ = 5000,
+	// Many CPUs are seldom all busy with the target.
+	MAX_BUSY_CPUS = 16,
+	EXIT_GRACE_MS = 100,
+};
+
+struct bpf_capture {
+	struct backend backend;
+	struct capture_request request;
+	struct sampler_bpf *programs;
+	struct bpf_ring ring;
+	struct cpu_events cpu_events;
+	struct roster roster;
+
+	int64_t stream_ns; // of the latest event delivered
+	uint64_t losses_reported;
+	uint64_t orphaned_samples;
+	bool lost_sideband;
+	struct decoded_stack stack; // of the sample being delivered
+};
+
+static struct bpf_capture *capture_of(struct backend *backend)
+{
+	return (struct bpf_capture *)backend;
+}
+
+static bool takes_samples(const struct capture_request *request)
+{
+	return request->frequency_hz > 0;
+}
+
+static uint32_t ring_size(const struct bpf_capture *capture)
+{
+	const struct capture_request *request = &capture->request;
+	if (!takes_samples(request))
+		return bpf_ring_size_for(0, 0);
+	bool every_event = request->every_event && !request->event->is_timer;
+	uint64_t rate_hz = (uint64_t)(every_event ? EVERY_EVENT_HZ : request->frequency_hz) *
+			   MIN(capture->cpu_events.cpus.count, MAX_BUSY_CPUS);
+	return bpf_ring_size_for(rate_hz * USUAL_SAMPLE_BYTES * RING_SPAN_MS / 1000,
+				 request->stack_bytes);
+}
+
+static struct error *load_programs(struct bpf_capture *capture)
+{
+	const struct capture_request *request = &capture->request;
+	struct sampler_bpf *programs = capture->programs = sampler_bpf__open();
+	if (!programs)
+		return loader_error(errno, "open the BPF programs");
+	programs->rodata->stack_limit_bytes = request->stack_bytes;
+	bpf_map__set_max_entries(programs->maps.records, ring_size(capture));
+	bpf_program__set_autoload(programs->progs.on_sample, takes_samples(request));
+	TRY(membership_configure(programs, request->target));
+	int result = sampler_bpf__load(programs);
+	return result < 0 ? loader_error(-result, "load the BPF programs") : NULL;
+}
+
+static struct error *set_up(struct bpf_capture *capture)
+{
+	const struct capture_request *request = &capture->request;
+	TRY(load_programs(capture));
+	struct sampler_bpf *programs = capture->programs;
+	TRY(bpf_ring_open(&capture->ring, bpf_map__fd(programs->maps.records), ring_size(capture)));
+	capture->backend.wake_fd = capture->ring.wake_fd;
+	TRY(cpu_events_open_sideband(&capture->cpu_events, capture->ring.wake_fd));
+	if (takes_samples(request))
+		TRY(cpu_events_open_clocks(&capture->cpu_events, request,
+					   bpf_program__fd(programs->progs.on_sample)));
+	return membership_attach(programs, request->target);
+}
+
+static void destroy(struct backend *backend)
+{
+	struct bpf_capture *capture = capture_of(backend);
+	cpu_events_deinit(&capture->cpu_events);
+	bpf_ring_close(&capture->ring);
+	sampler_bpf__destroy(capture->programs);
+	roster_deinit(&capture->roster);
+	free(capture);
+}
+
+static struct error *create(const struct capture_request *request, struct backend **backend)
+{
+	TRY(loader_prepare());
+	struct bpf_capture *capture = xcalloc(1, sizeof(*capture));
+	capture->backend = (struct backend){ .ops = &bpf_backend, .sees_kernel = true };
+	capture->request = *request;
+	cpu_events_init(&capture->cpu_events);
+	roster_init(&capture->roster, request->target);
+	struct error *error = set_up(capture);
+	if (error)
+		destroy(&capture->backend);
+	else
+		*backend = &capture->backend;
+	return error;
+}
+
+// Two CPUs may finish their records in the other order than they read the clock.
+static int64_t advance_stream(struct bpf_capture *capture, int64_t time_ns)
+{
+	capture->stream_ns = MAX(capture->stream_ns, time_ns);
+	return capture->stream_ns;
+}
+
+static void deliver_task(struct bpf_capture *capture, const struct task_record *record,
+			 struct event *event, const struct event_sink *sink)
+{
+	char name[TASK_NAME_BYTES + 1] = "";
+	switch (record->header.kind) {
+	case RECORD_BORN:
+		event->kind = EVENT_FORK;
+		event->parent.pid = record->parent_pid;
+		event->parent.tid = record->parent_tid;
+		roster_add_child(&capture->roster, event, sink);
+		break;
+	case RECORD_ADOPTED:
+		event->kind = EVENT_THREAD;
+		event->name = memcpy(name, record->name, TASK_NAME_BYTES);
+		roster_adopt(&capture->roster, event, sink);
+		break;
+	default:
+		event->kind = EVENT_EXIT;
+		roster_filter(&capture->roster, event, sink);
+	}
+}
+
+static void deliver_sample(struct bpf_capture *capture, const struct sample_record *record,
+			   size_t size, struct event *event, const struct event_sink *sink)
+{
+	if (event->pid == capture->roster.held_pid)
+		return;
+	const uint64_t *frames = (const uint64_t *)(record + 1);
+	const uint64_t *stack = frames + record->kernel_frame_count;
+	size_t stack_bytes = (const uint8_t *)record + size - (const uint8_t *)stack;
+	bool has_stack = captured_stack_decode(stack, stack_bytes, &capture->stack);
+	event->kind = EVENT_SAMPLE;
+	event->sample = (struct sample_event){
+		.stack = has_stack ? SAMPLE_HAS_SNAPSHOT : SAMPLE_KERNEL_ONLY,
+		.snapshot = has_stack ? &capture->stack.snapshot : NULL,
+		.kernel_frames = frames,
+		.kernel_frame_count = record->kernel_frame_count,
+		.count = 1,
+		.weight = record->weight,
+	};
+	if (roster_admit(&capture->roster, event, sink))
+		event_send(sink, event);
+	else
+		capture->orphaned_samples++;
+}
+
+static void deliver_record(struct bpf_capture *capture, const struct record_header *header,
+			   size_t size, const struct event_sink *sink)
+{
+	struct event event = {
+		.time_ns = advance_stream(capture, header->time_ns),
+		.pid = header->pid,
+		.tid = header->tid,
+	};
+	if (header->kind == RECORD_SAMPLE)
+		deliver_sample(capture, (const struct sample_record *)header, size, &event, sink);
+	else
+		deliver_task(capture, (const struct task_record *)header, &event, sink);
+}
+
+static void deliver_sideband(struct bpf_capture *capture, const struct perf_event_header *record,
+			     const struct event_sink *sink)
+{
+	struct event event = {};
+	if (perf_record_lost(record) > 0) {
+		capture->lost_sideband = true;
+	} else if (perf_decode_sideband(record, &event)) {
+		event.time_ns = advance_stream(capture, event.time_ns);
+		roster_filter(&capture->roster, &event, sink);
+	}
+}
+
+// Returns how far it got: short of `until_ns` if a record is still being written.
+static int64_t deliver_until(struct bpf_capture *capture, int64_t until_ns,
+			     const struct event_sink *sink)
+{
+	struct cpu_events *events = &capture->cpu_events;
+	for (;;) {
+		struct perf_ring *sideband = perf_rings_oldest(
+			events->sideband_rings.items, events->sideband_rings.count, until_ns);
+		int64_t next_ns = sideband ? perf_record_time(perf_ring_peek(sideband)) : until_ns;
+		const struct record_header *header;
+		size_t size;
+		while ((header = bpf_ring_peek(&capture->ring, next_ns, &size))) {
+			deliver_record(capture, header, size, sink);
+			bpf_ring_pop(&capture->ring);
+		}
+		if (bpf_ring_is_blocked(&capture->ring))
+			return capture->stream_ns;
+		if (bpf_ring_peek(&capture->ring, next_ns, &size))
+			continue;
+		if (!sideband)
+			return advance_stream(capture, until_ns);
+		deliver_sideband(capture, perf_ring_peek(sideband), sink);
+		perf_ring_pop(sideband);
+	}
+}
+
+static void report_losses(struct bpf_capture *capture, const struct event_sink *sink)
+{
+	uint64_t losses = capture->orphaned_samples +
+			  __atomic_load_n(&capture->programs->bss->lost_samples, __ATOMIC_RELAXED);
+	if (losses > capture->losses_reported) {
+		struct event event = { .kind = EVENT_LOST, .time_ns = capture->stream_ns };
+		event.lost_samples = losses - capture->losses_reported;
+		capture->losses_reported = losses;
+		event_send(sink, &event);
+	}
+	if (capture->lost_sideband) {
+		log_debug("mappings were lost, and are read again");
+		capture->lost_sideband = false;
+		roster_refresh(&capture->roster, capture->stream_ns, sink);
+	}
+}
+
+static int64_t drain(struct backend *backend, const struct event_sink *sink)
+{
+	struct bpf_capture *capture = capture_of(backend);
+	bpf_ring_clear_wake(&capture->ring);
+	membership_update(capture->programs, capture->request.target);
+	int64_t whole_ns = deliver_until(capture, clock_now_ns(), sink);
+	report_losses(capture, sink);
+	int64_t grace_ns = takes_samples(&capture->request) ? EXIT_GRACE_MS * NS_PER_MS : 0;
+	roster_release_exits(&capture->roster, whole_ns - grace_ns, sink);
+	return whole_ns;
+}
+
+static struct error *start(struct backend *backend, const struct event_sink *sink)
+{
+	struct bpf_capture *capture = capture_of(backend);
+	TRY(membership_mark_existing(capture->programs, capture->request.target));
+	cpu_events_run_clocks(&capture->cpu_events, true);
+	drain(backend, sink);
+	return NULL;
+}
+
+static void stop(struct backend *backend, const struct event_sink *sink)
+{
+	struct bpf_capture *capture = capture_of(backend);
+	cpu_events_run_clocks(&capture->cpu_events, false);
+	int64_t end_ns = clock_now_ns();
+	while (deliver_until(capture, end_ns, sink) < end_ns)
+		continue;
+	report_losses(capture, sink);
+	roster_release_exits(&capture->roster, INT64_MAX, sink);
+}
+
+static void learn_stack(struct backend *backend, const struct event *sample, enum stack_end end,
+			uint64_t top_avma)
+{
+	const struct decoded_stack *stack = &capture_of(backend)->stack;
+	// Modes walk stacks of their own through the same loop.
+	if (sample->sample.snapshot == &stack->snapshot)
+		captured_stack_learn(backend_stack_tops_fd(backend), sample->pid, stack, end,
+				     top_avma);
+}
+
+const struct backend_ops bpf_backend = {
+	.name = "bpf",
+	.create = create,
+	.start = start,
+	.drain = drain,
+	.stop = stop,
+	.destroy = destroy,
+	.learn_stack = learn_stack,
+};
+
+struct error *backend_share_maps(struct backend *backend, struct bpf_object *object)
+{
+	const struct sampler_bpf *programs = capture_of(backend)->programs;
+	const struct bpf_map *shared[] = { programs->maps.traced_tasks, programs->maps.stack_tops };
+	for (size_t i = 0; i < ARRAY_SIZE(shared); i++) {
+		struct bpf_map *map =
+			bpf_object__find_map_by_name(object, bpf_map__name(shared[i]));
+		int result = map ? bpf_map__reuse_fd(map, bpf_map__fd(shared[i])) : 0;
+		if (result < 0)
+			return loader_error(-result, "share a BPF map");
+	}
+	return NULL;
+}
+
+int backend_stack_tops_fd(struct backend *backend)
+{
+	return bpf_map__fd(capture_of(backend)->programs->maps.stack_tops);
+}
+
+uint32_t backend_stack_limit_bytes(struct backend *backend)
+{
+	return capture_of(backend)->request.stack_bytes;
+}

@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: MIT
+#include "attach/bpf/membership.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "attach/bpf/loader.h"
+#include "attach/bpf/records.h"
+#include "base/text.h"
+#include "sampler.skel.h"
+
+enum {
+	// A pass is needed for each generation whose pid is lower than its parent's.
+	MAX_PASSES = 32,
+};
+
+static enum target_scope scope_of(const struct target *target)
+{
+	if (target->spec->all)
+		return SCOPE_ALL;
+	if (target->spec->cgroup)
+		return SCOPE_CGROUP;
+	return target->spec->tids.count > 0 ? SCOPE_THREADS : SCOPE_PROCESSES;
+}
+
+// A cgroup's inode number is its id. Returns whether its parent is a new one.
+static bool identify_cgroup(struct sampler_bpf *programs, const char *path)
+{
+	AUTO_FREE char *parent_path = xasprintf("%s/..", path);
+	struct stat cgroup, parent;
+	if (stat(path, &cgroup) != 0 || stat(parent_path, &parent) != 0)
+		return false;
+	uint64_t parent_id = parent.st_dev == cgroup.st_dev ? parent.st_ino : 0;
+	bool has_moved = programs->bss->cgroup_parent_id != parent_id;
+	programs->bss->cgroup_id = cgroup.st_ino;
+	programs->bss->cgroup_parent_id = parent_id;
+	return has_moved;
+}
+
+struct error *membership_configure(struct sampler_bpf *programs, const struct target *target)
+{
+	struct stat namespace;
+	if (stat("/proc/self/ns/pid", &namespace) != 0)
+		return error_remedy(error_os(errno, "cannot read /proc/self/ns/pid"),
+				    "mount /proc");
+	enum target_scope scope = scope_of(target);
+	programs->rodata->own_namespace_inode = namespace.st_ino;
+	programs->rodata->scope = scope;
+	programs->rodata->follows_children = target_follows_children(target);
+	bpf_map__set_max_entries(programs->maps.wanted_threads, MAX(target->spec->tids.count, 1));
+
+	bpf_program__set_autoload(programs->progs.review_tasks, !target->launch);
+	bpf_program__set_autoload(programs->progs.on_new_task, scope != SCOPE_THREADS);
+	bpf_program__set_autoload(programs->progs.on_cgroup_move, scope == SCOPE_CGROUP);
+	if (scope == SCOPE_CGROUP) {
+		AUTO_FREE char *path = realpath(target->spec->cgroup, NULL);
+		if (!path)
+			return error_os(errno, "cannot find the cgroup %s", target->spec->cgroup);
+		text_copy((char *)programs->rodata->cgroup_name, CGROUP_NAME_BYTES,
+			  text_basename(path));
+		identify_cgroup(programs, path);
+	}
+	return NULL;
+}
+
+static struct error *attach_if_loaded(struct bpf_program *program, struct bpf_link **link)
+{
+	return bpf_program__autoload(program) ? loader_attach(program, link) : NULL;
+}
+
+struct error *membership_attach(struct sampler_bpf *programs, const struct target *target)
+{
+	vec_for_each(tid, &target->spec->tids) {
+		int map_fd = bpf_map__fd(programs->maps.wanted_threads);
+		if (bpf_map_update_elem(map_fd, tid, tid, BPF_ANY) != 0)
+			return loader_error(errno, "list the threads for BPF");
+	}
+	vec_for_each(process, &target->processes) {
+		if (process->pidfd < 0)
+			return error_remedy(
+				error_new("cannot open a pidfd for pid %d", process->pid),
+				"the bpf backend needs the pidfd_open call");
+	}
+	TRY(attach_if_loaded(programs->progs.on_new_task, &programs->links.on_new_task));
+	TRY(attach_if_loaded(programs->progs.on_cgroup_move, &programs->links.on_cgroup_move));
+	return attach_if_loaded(programs->progs.review_tasks, &programs->links.review_tasks);
+}
+
+static int scan(struct sampler_bpf *programs)
+{
+	for (int pass = 0; pass < MAX_PASSES; pass++) {
+		programs->bss->tasks_changed = 0;
+		int result = loader_iterate(programs->links.review_tasks);
+		if (result < 0 || programs->bss->tasks_changed == 0)
+			return result;
+	}
+	return 0;
+}
+
+struct error *membership_mark_existing(struct sampler_bpf *programs, const struct target *target)
+{
+	vec_for_each(process, &target->processes) {
+		struct traced_task mark = {
+			.pid = process->pid,
+			.tid = process->pid,
+			.is_member = target->launch != NULL,
+		};
+		// ENOENT means that it has just ended, and EEXIST that it was named twice.
+		int result = bpf_map_update_elem(bpf_map__fd(programs->maps.traced_tasks),
+						 &process->pidfd, &mark, BPF_NOEXIST);
+		if (result < 0 && result != -ENOENT && result != -EEXIST)
+			return loader_error(-result, "mark the target for BPF");
+	}
+	int result = target->launch ? 0 : scan(programs);
+	return result < 0 ? loader_error(-result, "list the target's threads") : NULL;
+}
+
+void membership_update(struct sampler_bpf *programs, const struct target *target)
+{
+	if (scope_of(target) != SCOPE_CGROUP)
+		return;
+	bool has_moved = identify_cgroup(programs, target->spec->cgroup);
+	if (__atomic_exchange_n(&programs->bss->needs_scan, false, __ATOMIC_ACQ_REL) || has_moved)
+		scan(programs);
+}

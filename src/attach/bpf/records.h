@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: MIT
+// The layouts that the BPF programs and user space share. Every field has an explicit size and no
+// hidden padding, so that a 32-bit cprof reads them alike.
+#pragma once
+
+#include <linux/types.h>
+
+enum {
+	TASK_NAME_BYTES = 16,
+	KERNEL_FRAMES = 127, // kernel.perf_event_max_stack by default
+	CGROUP_NAME_BYTES = 256,
+};
+
+// What makes a task a target, besides descending from one.
+enum target_scope {
+	SCOPE_PROCESSES,
+	SCOPE_THREADS,
+	SCOPE_CGROUP,
+	SCOPE_ALL,
+};
+
+// Kept in task storage for each task of the target, and for no other.
+struct traced_task {
+	__u32 pid, tid;	 // in cprof's namespace
+	__u32 is_member; // 0 in a task that only marks its process as a target
+	__u32 unused;
+	// The stack pointer that clone() gave the thread, which holds until an exec moves the main
+	// stack away from `main_stack_avma`.
+	__u64 first_sp_avma;
+	__u64 main_stack_avma;
+};
+
+// The kernel's pt_regs on x86-64.
+struct user_registers {
+	__u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
+	__u64 syscall_number;
+	__u64 ip;
+	__u16 cs, cs_extra[3];
+	__u64 flags, sp, ss;
+};
+
+enum {
+	USER_CS_I386 = 0x23,
+};
+
+// How the end of the first range was chosen.
+enum top_source {
+	TOP_EXACT,
+	TOP_OF_THREAD, // the thread's own, unless sp is on some other stack that lies just below
+	TOP_GUESSED,
+	// These come from user space.
+	TOP_LEARNT,
+	TOP_ON_TRIAL, // a guess fell short, so all that is allowed is copied
+	TOP_GIVEN_UP, // no more would help
+};
+
+enum {
+	CAPTURED_RANGES = 3,
+	CAPTURE_PAGE_BYTES = 4096,
+	CAPTURE_GRAIN_BYTES = 256,
+	FIRST_GUESS_BYTES = 64 << 10,
+};
+
+// Stands at the start of each grain-aligned piece that could not be read.
+#define MISSING_PIECE_MARK 0x9d1c6f0b5e3a7c41ull
+
+// Holds the bytes from `start_avma`, rounded down to the grain, up to `end_avma`.
+struct captured_range {
+	__u64 start_avma, end_avma;
+};
+
+struct stack_layout {
+	struct captured_range ranges[CAPTURED_RANGES]; // those not in use are all zeros
+	__u8 top_source;
+	__u8 hit_size_limit;
+	__u8 has_missing_pieces;
+	__u8 unused[5];
+};
+
+// The bytes of each range follow, in order.
+struct captured_stack {
+	struct user_registers registers;
+	struct stack_layout layout;
+};
+
+static inline __u64 captured_range_base(const struct captured_range *range)
+{
+	return range->start_avma & ~(__u64)(CAPTURE_GRAIN_BYTES - 1);
+}
+
+static inline __u64 captured_range_bytes(const struct captured_range *range)
+{
+	return range->end_avma - captured_range_base(range);
+}
+
+// Page 0 stands for the whole process, and its `top_avma` is then how many bytes to guess.
+struct stack_top_key {
+	__u64 pid;
+	__u64 page;
+};
+
+struct stack_top {
+	__u64 top_avma;
+	__u64 source; // enum top_source
+};
+
+enum record_kind {
+	RECORD_BORN,	// struct task_record
+	RECORD_ADOPTED, // struct task_record: it was already running
+	RECORD_LEFT,	// struct task_record: it was moved out of the cgroup
+	RECORD_SAMPLE,	// struct sample_record
+};
+
+struct record_header {
+	__u64 time_ns;
+	__u32 pid, tid;
+	__u32 kind;
+	__u32 unused;
+};
+
+struct task_record {
+	struct record_header header;
+	__u32 parent_pid, parent_tid;
+	char name[TASK_NAME_BYTES];
+};
+
+// The kernel frames follow, and then a captured_stack unless the thread had no user stack.
+struct sample_record {
+	struct record_header header;
+	__u64 weight;
+	__u64 kernel_frame_count;
+};

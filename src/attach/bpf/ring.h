@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: MIT
+// Reads a BPF ring in place, in time order and no further than a given time, which libbpf's reader
+// cannot do. Records are written as ring.bpf.h describes.
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+struct bpf_ring {
+	unsigned long *consumed;
+	const unsigned long *produced;
+	const uint8_t *data; // mapped twice over, so that no record wraps
+	size_t size;
+	// An epoll descriptor, readable once a writer has asked for a wake-up. More may be added.
+	int wake_fd;
+};
+
+// A valid size of at least `bytes`, with room for a few of the largest stacks.
+uint32_t bpf_ring_size_for(uint64_t bytes, uint32_t stack_limit_bytes);
+
+MUST_USE struct error *bpf_ring_open(struct bpf_ring *ring, int map_fd, size_t size);
+// Safe on a ring that is all zeros, or that failed to open.
+void bpf_ring_close(struct bpf_ring *ring);
+
+// Makes wake_fd unreadable again. Call it before reading, or a wake-up may be lost.
+void bpf_ring_clear_wake(struct bpf_ring *ring);
+
+// The oldest record, valid until it is popped, if it is no later than `until_ns`; else NULL.
+const void *bpf_ring_peek(struct bpf_ring *ring, int64_t until_ns, size_t *size);
+void bpf_ring_pop(struct bpf_ring *ring);
+
+// Whether the oldest record is still being written, and so hides those behind it.
+bool bpf_ring_is_blocked(const struct bpf_ring *ring);

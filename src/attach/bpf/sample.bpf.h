@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: MIT
+// Writes the kernel frames and the user stack of a struct sample_record.
+#pragma once
+
+#include "attach/bpf/stack_copy.bpf.h"
+
+__u64 lost_samples;
+__u64 last_guess_ns;
+
+enum {
+	GUESS_WAKE_INTERVAL_NS = 10 * 1000 * 1000,
+};
+
+struct kernel_frames {
+	long bytes; // negative if they could not be had
+	__u64 avmas[KERNEL_FRAMES];
+};
+
+// One for each program that may interrupt another.
+enum scratch_slot {
+	SCRATCH_SAMPLE,
+	SCRATCH_SLOTS,
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, SCRATCH_SLOTS);
+	__type(key, __u32);
+	__type(value, struct kernel_frames);
+} scratch SEC(".maps");
+
+static __always_inline struct kernel_frames *kernel_frames_scratch(__u32 slot)
+{
+	return bpf_map_lookup_elem(&scratch, &slot);
+}
+
+static __always_inline __u64 kernel_frames_bytes(const struct kernel_frames *frames)
+{
+	__u64 bytes = frames->bytes;
+	return bytes <= sizeof(frames->avmas) ? bytes : 0;
+}
+
+// Returns the size of the whole record.
+static __always_inline __u32 sample_plan(struct stack_copy *copy, struct task_struct *task,
+					 const struct traced_task *traced,
+					 const struct kernel_frames *frames)
+{
+	__u32 stack_bytes = task_has_user_stack(task) ? stack_copy_plan(copy, task, traced) : 0;
+	return sizeof(struct sample_record) + kernel_frames_bytes(frames) + stack_bytes;
+}
+
+static __always_inline void sample_write(struct stack_copy *copy, struct sample_record *record,
+					 struct kernel_frames *frames)
+{
+	__u64 frame_bytes = kernel_frames_bytes(frames);
+	record->kernel_frame_count = frame_bytes / sizeof(frames->avmas[0]);
+	bpf_dynptr_write(&copy->record, sizeof(*record), frames->avmas, frame_bytes, 0);
+	if (copy->plan.task)
+		stack_copy_write(copy, sizeof(*record) + frame_bytes);
+}
+
+// Until user space has seen a sample with a guessed top, each one may be too large or too small.
+static __always_inline __u64 sample_wake_flag(const struct stack_copy *copy, __u32 bytes)
+{
+	__u8 source = copy->plan.layout.top_source;
+	if (source == TOP_GUESSED || source == TOP_ON_TRIAL) {
+		__u64 now_ns = bpf_ktime_get_ns();
+		if (now_ns - last_guess_ns > GUESS_WAKE_INTERVAL_NS) {
+			last_guess_ns = now_ns;
+			return BPF_RB_FORCE_WAKEUP;
+		}
+	}
+	return ring_wake_flag(bytes);
+}

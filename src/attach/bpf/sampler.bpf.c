@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: MIT
+// The backend's programs: who is a target, and what each was doing when its CPU's clock fired.
+#include "attach/bpf/membership.bpf.h"
+#include "attach/bpf/sample.bpf.h"
+
+// The kernel offers the helpers that read memory only to programs under a compatible licence.
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+// struct bpf_perf_event_data, whose header needs the target's asm/ptrace.h.
+struct overflow {
+	struct user_registers interrupted;
+	__u64 period;
+};
+
+enum {
+	KERNEL_CS = 0x10,
+};
+
+SEC("perf_event")
+int on_sample(struct overflow *overflow)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	const struct traced_task *traced = traced_task_of(task);
+	if (!traced)
+		return 0;
+
+	struct kernel_frames *frames = kernel_frames_scratch(SCRATCH_SAMPLE);
+	if (!frames)
+		return 0;
+	// The context must be read in whole words. Its registers are those from before the
+	// interrupt, so the interrupt's own frames are not in the trace.
+	__u16 cs = *(volatile __u64 *)&overflow->interrupted.cs;
+	frames->bytes = 0;
+	if (cs == KERNEL_CS)
+		frames->bytes = bpf_get_stack(overflow, frames->avmas, sizeof(frames->avmas), 0);
+
+	struct stack_copy copy = {};
+	__u32 bytes = sample_plan(&copy, task, traced, frames);
+	if (!ring_reserve_large(bytes, &copy.record)) {
+		__sync_fetch_and_add(&lost_samples, 1);
+		return 0;
+	}
+	struct sample_record *record = bpf_dynptr_data(&copy.record, 0, sizeof(*record));
+	if (record) {
+		record_header_fill(&record->header, RECORD_SAMPLE, traced, task);
+		record->weight = overflow->period;
+		sample_write(&copy, record, frames);
+	}
+	bpf_ringbuf_submit_dynptr(&copy.record, sample_wake_flag(&copy, bytes));
+	return 0;
+}
