@@ -25,6 +25,7 @@ struct report {
 	bool has_min_percent;
 	double min_percent;
 	bool colour;
+	bool full_names;
 	unsigned columns; // 0 if not a terminal
 };
 
@@ -41,3 +42,8 @@ extern const struct format format_cprof, format_json, format_collapsed, format_t
 // By `name` if that is not NULL, else by the ending of `path`, else `fallback`.
 MUST_USE struct error *format_choose(const char *name, const char *path,
 				     const struct format *fallback, const struct format **format);
+
+// Writes the report with its query applied. The lossless formats know nothing of queries, so this
+// hands them a filtered copy of the profile.
+MUST_USE struct error *format_write(const struct format *format, const struct report *report,
+				    FILE *out);

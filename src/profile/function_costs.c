@@ -3,8 +3,6 @@
 
 #include "profile/call_tree.h"
 
-#define NO_ROW UINT32_MAX
-
 // What a node's cost is charged to.
 struct charge {
 	uint32_t key; // of the row, or NO_ROW
@@ -15,6 +13,8 @@ struct row_sums {
 	const struct view *view;
 	struct charge (*charge_of)(const struct row_sums *sums, uint32_t node);
 	uint32_t function;
+	const uint32_t *key_of_frame;
+	size_t key_count;
 	struct function_cost *rows;
 	uint32_t *on_path; // how often each key is between the root and the node being visited
 };
@@ -33,6 +33,14 @@ static struct charge charge_line(const struct row_sums *sums, uint32_t node)
 	struct charge charge = charge_function(sums, node);
 	if (charge.key != NO_ROW)
 		charge.key = sums->view->frames.items[charge.frame].plain;
+	return charge;
+}
+
+static struct charge charge_key(const struct row_sums *sums, uint32_t node)
+{
+	struct charge charge = charge_function(sums, node);
+	if (charge.key != NO_ROW)
+		charge.key = sums->key_of_frame[charge.frame];
 	return charge;
 }
 
@@ -107,8 +115,8 @@ static int compare_rows(const void *left, const void *right, void *context)
 
 static void sum_rows(struct function_costs *costs, struct row_sums sums)
 {
-	// There are at least as many frames as functions, so this is room for either kind of key.
-	size_t keys = sums.view->frames.count;
+	// There are at least as many frames as functions, so this is room for either as keys.
+	size_t keys = MAX(sums.view->frames.count, sums.key_count);
 	AUTO_FREE struct function_cost *rows = sums.rows = xcalloc(keys + 1, sizeof(*rows));
 	AUTO_FREE uint32_t *on_path = sums.on_path = xcalloc(keys + 1, sizeof(*on_path));
 	walk_tree(&sums);
@@ -129,6 +137,12 @@ void function_costs_init(struct function_costs *costs, const struct view *view)
 void function_costs_init_by_line(struct function_costs *costs, const struct view *view)
 {
 	sum_rows(costs, (struct row_sums){ view, charge_line });
+}
+
+void function_costs_init_by_key(struct function_costs *costs, const struct view *view,
+				const uint32_t *key_of_frame, size_t key_count)
+{
+	sum_rows(costs, (struct row_sums){ view, charge_key, 0, key_of_frame, key_count });
 }
 
 void function_costs_init_callers(struct function_costs *costs, const struct view *view,

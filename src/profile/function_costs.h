@@ -21,6 +21,11 @@ struct function_costs {
 void function_costs_init(struct function_costs *costs, const struct view *view);
 // The same, but with a row for each line, if the view's frames have lines.
 void function_costs_init_by_line(struct function_costs *costs, const struct view *view);
+// One row for each key that has cost. Each frame of the view has a key below `key_count`, or
+// NO_ROW.
+#define NO_ROW UINT32_MAX
+void function_costs_init_by_key(struct function_costs *costs, const struct view *view,
+				const uint32_t *key_of_frame, size_t key_count);
 // One row for each function that calls `function`, or that it calls. `total` is the cost of the
 // stacks that hold such a call, and `self` that of those that end in the function called.
 void function_costs_init_callers(struct function_costs *costs, const struct view *view,

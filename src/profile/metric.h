@@ -33,10 +33,10 @@ static inline void cost_add(struct cost *sum, struct cost cost)
 	sum->weight += cost.weight;
 }
 
-// The number that stands after a collapsed stack: samples, or else bytes, blocks or calls.
+// The number that stands after a collapsed stack: samples of time, or else bytes, calls or events.
 static inline double metric_amount(const struct metric *metric, struct cost cost)
 {
-	return metric->is_sampled ? cost.count : cost.weight;
+	return metric->unit == METRIC_NANOSECONDS ? cost.count : cost.weight;
 }
 
 enum {

@@ -2,6 +2,8 @@
 // Which part of a profile to look at, and how to name its frames.
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/vec.h"
 #include "profile/time_range.h"
 
@@ -32,3 +34,11 @@ struct query {
 	int64_t older_than_ns;
 	uint64_t min_total;
 };
+
+// Whether the query leaves out any of the cost, as opposed to only changing how frames are shown.
+static inline bool query_narrows(const struct query *query)
+{
+	return query->pids.count || query->threads.count || query->focus.count ||
+	       query->ignore.count || query->has_window || query->only_hangs || query->during ||
+	       query->older_than_ns || query->min_total;
+}

@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: MIT
+#include "profile/frame_label.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+
+char *frame_suffix(const struct view *view, uint32_t index, bool qualified)
+{
+	const struct view_frame *frame = &view->frames.items[index];
+	const char *qualifier = qualified ? view_frame_function(view, index)->qualifier : NULL;
+	if (!frame->line)
+		return qualifier ? xasprintf(" (%s)", qualifier) : xstrdup("");
+	const char *file = text_basename(profile_text(view->profile, frame->file));
+	if (qualifier && text_equal(text_basename(qualifier), file))
+		file = qualifier;
+	return xasprintf(" (%s:%" PRIu32 ")", file, frame->line);
+}
+
+char *frame_label(const struct view *view, uint32_t frame, bool qualified)
+{
+	AUTO_FREE char *suffix = frame_suffix(view, frame, qualified);
+	return xasprintf("%s%s", view_frame_function(view, frame)->name, suffix);
+}
