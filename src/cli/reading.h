@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: MIT
+// What the commands that read profiles share: their options, and loading with them.
+#pragma once
+
+#include "cli/options.h"
+#include "profile/profile.h"
+
+// The fields of all the option tables below. All zeros is the default.
+struct reading {
+	struct string_list inputs;
+	bool strict;
+	struct string_list debug_dirs;
+	bool debuginfod;
+	struct time_range range;
+	struct query query;
+};
+
+extern const struct option_spec input_options[];   // -i
+extern const struct option_spec loading_options[]; // --strict, --debug-dir, --debuginfod
+extern const struct option_spec filter_options[];  // --metric, --pid, --from, --focus, ...
+extern const struct option_spec frame_options[];   // --group-by, --lines, --hide, ...
+
+void reading_deinit(struct reading *reading);
+
+// Loads and merges `reading->inputs`, names them afresh if asked, and warns of filters that match
+// nothing. Sets the time window of `reading->query`, which is then ready for the profile.
+MUST_USE struct error *reading_load(struct reading *reading, struct profile **profile);
