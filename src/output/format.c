@@ -6,7 +6,6 @@
 
 #pragma weak format_cprof
 #pragma weak format_json
-#pragma weak format_text
 #pragma weak format_html
 #pragma weak format_svg
 #pragma weak format_pprof

@@ -28,6 +28,14 @@ static inline double trust_percent(const struct trust *trust, struct cost part)
 	return trust->total.weight > 0 ? 100 * part.weight / trust->total.weight : 0;
 }
 
+// For printing with one decimal: it says 100.0 only if every stack is complete.
+static inline double trust_complete_percent(const struct trust *trust)
+{
+	double percent = trust_percent(trust, trust->complete);
+	return trust->incomplete.count > 0 || trust->stackless.count > 0 ? MIN(percent, 99.9)
+									 : percent;
+}
+
 // Whole sentences, printable.
 struct finding {
 	char *text;

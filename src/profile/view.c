@@ -267,6 +267,7 @@ static void visit_tally(const struct entry_walk *walk, const struct profile_tall
 		.cost = { (double)tally->count, (double)weight },
 		.bucket = tally->bucket,
 		.series = tally->series,
+		.count = tally->count,
 		.sum = tally->sum,
 	};
 	walk->visit(walk->context, &entry);

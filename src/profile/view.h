@@ -74,7 +74,7 @@ struct view_entry {
 	// Of a tally.
 	unsigned bucket;
 	uint32_t series;
-	int64_t sum;
+	int64_t count, sum;
 };
 
 // In the profile's order.

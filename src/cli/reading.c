@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: MIT
+#include "cli/reading.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "profile/load.h"
+#include "profile/selection.h"
+#include "profile/trust.h"
+#include "record/naming.h"
+
+#pragma weak naming_rename
+
+#define FIELD(name) offsetof(struct reading, name)
+
+static struct error *set_time_point(void *field, const char *text)
+{
+	return time_point_parse(text, field);
+}
+
+static struct error *set_pattern_list(void *field, const char *text)
+{
+	regex_t regex;
+	TRY(pattern_compile(text, &regex));
+	regfree(&regex);
+	return set_string_list(field, text);
+}
+
+static struct error *set_pid_list(void *field, const char *text)
+{
+	AUTO_FREE char *copy = xstrdup(text);
+	for (char *rest = copy, *number; (number = strsep(&rest, ","));) {
+		uint64_t pid;
+		TRY(parse_integer(number, 0, INT32_MAX, &pid));
+	}
+	return set_string_list(field, text);
+}
+
+static struct error *set_group_by(void *field, const char *text)
+{
+	static const char *const names[] = {
+		[GROUP_BY_PROCESS] = "process",
+		[GROUP_BY_THREAD] = "thread",
+		[GROUP_BY_NONE] = "none",
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		if (text_equal(text, names[i])) {
+			*(enum group_by *)field = i;
+			return NULL;
+		}
+	}
+	return error_usage("'%s' is not process, thread or none", text);
+}
+
+const struct option_spec input_options[] = {
+	{ "input", 'i', "INPUT", set_string_list, FIELD(inputs),
+	  "a file, a daemon's folder or -; several are merged (default: profile.cprof)" },
+	{},
+};
+
+const struct option_spec loading_options[] = {
+	{ "strict", 0, NULL, set_bool, FIELD(strict),
+	  "fail on an input that is cut short, damaged or without samples" },
+	{ "debug-dir", 0, "DIR", set_string_list, FIELD(debug_dirs),
+	  "name the addresses again, with debug files or unstripped binaries from here" },
+	{ "debuginfod", 0, NULL, set_bool, FIELD(debuginfod),
+	  "name them again, with files from the servers in DEBUGINFOD_URLS" },
+	{},
+};
+
+const struct option_spec filter_options[] = {
+	{ "metric", 0, "METRIC", set_string, FIELD(query.metric),
+	  "cpu, wall, off-cpu, alloc-bytes, alloc-count, live-bytes, live-count, peak-bytes, calls "
+	  "or an event (default: what was recorded)" },
+	{ "pid", 0, "PID", set_pid_list, FIELD(query.pids), "only these processes" },
+	{ "thread", 0, "GLOB|TID", set_string_list, FIELD(query.threads),
+	  "only threads with this name or id" },
+	{ "from", 0, "TIME", set_time_point, FIELD(range.from),
+	  "only from this time: 1.5s from the start, 03:10 or 2026-01-31T03:10:05Z" },
+	{ "to", 0, "TIME", set_time_point, FIELD(range.to), "only before this time" },
+	{ "last", 0, "DURATION", set_duration_i64, FIELD(range.last_ns),
+	  "only this long before the end" },
+	{ "focus", 0, "REGEX", set_pattern_list, FIELD(query.focus),
+	  "keep only stacks with a matching function" },
+	{ "ignore", 0, "REGEX", set_pattern_list, FIELD(query.ignore),
+	  "drop stacks with a matching function" },
+	{ "hangs", 0, NULL, set_bool, FIELD(query.only_hangs),
+	  "only samples inside stalls; a plain text report lists the stalls" },
+	{ "during", 0, "LABEL", set_string, FIELD(query.during),
+	  "only samples inside the marked spans with this label" },
+	{ "older-than", 0, "DURATION", set_duration_i64, FIELD(query.older_than_ns),
+	  "only live blocks at least this old" },
+	{ "min-total", 0, "SIZE", set_size_u64, FIELD(query.min_total),
+	  "only stacks that total at least this" },
+	{},
+};
+
+const struct option_spec frame_options[] = {
+	{ "group-by", 0, "WHAT", set_group_by, FIELD(query.group_by),
+	  "the name above each stack: process (default), thread or none" },
+	{ "hide", 0, "REGEX", set_pattern_list, FIELD(query.hide),
+	  "remove matching frames; their callers get their cost" },
+	{ "lines", 0, NULL, set_bool, FIELD(query.lines), "split frames by source line" },
+	{ "no-inline", 0, NULL, set_bool, FIELD(query.no_inline),
+	  "fold inlined frames into their host" },
+	{ "no-tail-calls", 0, NULL, set_bool, FIELD(query.no_tail_calls),
+	  "leave out frames that were inferred from a jump" },
+	{},
+};
+
+void reading_deinit(struct reading *reading)
+{
+	struct query *query = &reading->query;
+	struct string_list *lists[] = {
+		&reading->inputs, &reading->debug_dirs, &query->pids, &query->threads,
+		&query->focus,	  &query->ignore,	&query->hide,
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+		vec_free(lists[i]);
+}
+
+static struct error *check_applies(const struct profile *profile, const struct query *query,
+				   const struct metric *metric)
+{
+	if (query->older_than_ns && (metric->is_sampled || metric->series != SERIES_LIVE))
+		return error_remedy(
+			error_new("--older-than needs live blocks, but the metric is %s",
+				  metric->name),
+			"record with --leaks, and use --metric live-bytes or live-count");
+	if (query->only_hangs && !(profile->meta.modes & MODE_HANGS) && !profile->hangs.count)
+		return error_remedy(error_new("the profile was not recorded with --hangs"),
+				    "record it with 'cprof record --hangs 100ms'");
+	if (!metric->is_sampled && (query->during || query->only_hangs))
+		log_warning("%s is summed over slices of up to a second, so it follows short spans "
+			    "only roughly",
+			    metric->name);
+	return NULL;
+}
+
+static struct error *check_query(const struct profile *profile, const struct query *query)
+{
+	struct metric metric;
+	TRY(metric_find(profile, query->metric, &metric));
+	TRY(check_applies(profile, query, &metric));
+	if (query->lines && !profile_has_lines(profile))
+		log_warning("--lines changes nothing: the profile has no source lines");
+	if (!query_narrows(query) && !query->hide.count)
+		return NULL;
+	GUARD(view_destroy) struct view *view = NULL;
+	TRY(view_create(profile, query, VIEW_BY_FUNCTION, &view));
+	if (selection_warn_unmatched(view_selection(view)) || view_total(view).count > 0)
+		return NULL;
+	if (query->only_hangs && !profile->hangs.count)
+		log_info("the recording has no hangs");
+	else if (query_narrows(query))
+		log_warning("no samples match the filters");
+	return NULL;
+}
+
+struct error *reading_load(struct reading *reading, struct profile **result)
+{
+	const struct time_range *range = &reading->range;
+	struct query *query = &reading->query;
+	struct load_options options = { .range = *range, .strict = reading->strict };
+	GUARD(profile_destroy) struct profile *profile = NULL;
+	TRY(profile_load(reading->inputs.items, reading->inputs.count, &options, &profile,
+			 &query->window));
+	query->has_window =
+		range->from.kind != TIME_UNSET || range->to.kind != TIME_UNSET || range->last_ns;
+	if (reading->debug_dirs.count || reading->debuginfod) {
+		struct debug_search search = { reading->debug_dirs.items, reading->debug_dirs.count,
+					       reading->debuginfod };
+		TRY(naming_rename(profile, &search));
+	}
+	TRY(check_query(profile, query));
+	*result = TAKE(profile);
+	return NULL;
+}

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: MIT
+#include "output/text/page.h"
+#include "profile/function_costs.h"
+
+enum {
+	USUAL_ROWS = 60,
+	HOTTEST_ROWS = 8,
+};
+
+static void print_rows(struct text_report *text, const struct function_cost *rows, size_t count)
+{
+	page_print(&text->page, INK_BOLD, "%7s%11s %7s%11s  function", "self", "", "total", "");
+	page_end_line(&text->page);
+	for (const struct function_cost *row = rows; row < rows + count; row++) {
+		// Both numbers are always there, so that the columns can be split at spaces.
+		struct cost self = { 1, row->self.weight };
+		text_print_share(text, self);
+		text_print_weight(text, self);
+		page_print(&text->page, INK_PLAIN, " ");
+		text_print_share(text, row->total);
+		text_print_weight(text, row->total);
+		page_print(&text->page, INK_PLAIN, "  ");
+		text_print_frame(text, row->frame, NO_FRAME, NULL);
+	}
+}
+
+// Without a limit from the user, rows that do not fit give way to callers with a large total, so
+// that the tail of a long table is not all there is to see.
+static double usual_least_percent(const struct text_report *text,
+				  const struct function_costs *costs)
+{
+	return text->report->top || costs->rows.count <= USUAL_ROWS ? 0 : 0.5;
+}
+
+void text_print_flat(struct text_report *text)
+{
+	const struct report *report = text->report;
+	SCOPED(function_costs_deinit) struct function_costs costs;
+	function_costs_init_by_line(&costs, text->view);
+	double least =
+		report->has_min_percent ? report->min_percent : usual_least_percent(text, &costs);
+	size_t count = 0, limit = text_row_limit(text, USUAL_ROWS);
+	vec_for_each(row, &costs.rows)
+		if (count < limit && text_share(text, row->total) >= least)
+			costs.rows.items[count++] = *row;
+	print_rows(text, costs.rows.items, count);
+	text_print_cut(text, costs.rows.count - count, report->query.lines ? "line" : "function");
+}
+
+void text_print_hottest(struct text_report *text)
+{
+	SCOPED(function_costs_deinit) struct function_costs costs;
+	function_costs_init_by_line(&costs, text->view);
+	size_t count = 0;
+	while (count < MIN(costs.rows.count, HOTTEST_ROWS) &&
+	       costs.rows.items[count].self.count > 0)
+		count++;
+	print_rows(text, costs.rows.items, count);
+}

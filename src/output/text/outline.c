@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: MIT
+#include "output/text/outline.h"
+
+#include "base/text.h"
+
+enum {
+	CHAIN_HEAD = 1,
+	CHAIN_TAIL = 2,
+	FEWEST_ELIDED = 2,
+	INDENT_COLUMNS = 2,
+};
+
+struct node_list {
+	VEC(uint32_t) nodes;
+};
+
+static void list_shown_children(const struct outline *outline, uint32_t node,
+				struct node_list *list)
+{
+	list->nodes.count = 0;
+	for (uint32_t child = outline->links->first_child[node]; child;
+	     child = outline->links->next_sibling[child])
+		if (outline->shown[child])
+			vec_push(&list->nodes, child);
+}
+
+static bool is_landmark(const struct outline *outline, const struct node_list *chain,
+			size_t position)
+{
+	const struct view_node *node = &outline->tree->nodes.items[chain->nodes.items[position]];
+	const struct view_function *function = view_frame_function(outline->view, node->frame);
+	return position < CHAIN_HEAD || position + CHAIN_TAIL >= chain->nodes.count ||
+	       (node->self.weight > 0 && node->self.weight >= outline->notable) ||
+	       view_function_is_group(function) || function->kind == FRAME_PLACEHOLDER ||
+	       text_equal(function->name, "main");
+}
+
+static void add_chain(struct outline *outline, const struct node_list *chain,
+		      struct outline_row row)
+{
+	size_t count = chain->nodes.count;
+	bool elides = outline->longest_chain && count > outline->longest_chain;
+	for (size_t i = 0; i < count; i += MAX(row.elided, 1)) {
+		size_t end = i;
+		while (elides && !is_landmark(outline, chain, end))
+			end++;
+		row.node = chain->nodes.items[i];
+		row.elided = end - i >= FEWEST_ELIDED ? end - i : 0;
+		vec_push(&outline->rows, row);
+		row.is_branch = false;
+	}
+}
+
+struct waiting_rows {
+	VEC(struct outline_row) rows;
+};
+
+static void wait_for(struct waiting_rows *waiting, const struct node_list *children, uint32_t level)
+{
+	size_t count = children->nodes.count;
+	bool branches = count > 1;
+	for (size_t i = count; i-- > 0;)
+		vec_push(&waiting->rows,
+			 (struct outline_row){ children->nodes.items[i], level + branches, branches,
+					       i + 1 == count });
+}
+
+bool outline_build(struct outline *outline, uint32_t top, size_t most)
+{
+	AUTO_VEC struct waiting_rows waiting = {};
+	AUTO_VEC struct node_list children = {};
+	AUTO_VEC struct node_list chain = {};
+	outline->rows.count = 0;
+	list_shown_children(outline, top, &children);
+	wait_for(&waiting, &children, 0);
+	while (waiting.rows.count && outline->rows.count <= most) {
+		struct outline_row row = waiting.rows.items[--waiting.rows.count];
+		chain.nodes.count = 0;
+		for (uint32_t node = row.node; node;) {
+			vec_push(&chain.nodes, node);
+			list_shown_children(outline, node, &children);
+			node = children.nodes.count == 1 ? children.nodes.items[0] : 0;
+		}
+		add_chain(outline, &chain, row);
+		wait_for(&waiting, &children, row.level);
+	}
+	bool fits = outline->rows.count <= most;
+	outline->rows.count = MIN(outline->rows.count, most);
+	return fits;
+}
+
+void outline_deinit(struct outline *outline)
+{
+	vec_free(&outline->rows);
+}
+
+// Past a third of the line, the outer levels give way to their number.
+static void print_indent(struct page *page, const struct outline_row *row, const bool *goes_on)
+{
+	uint32_t most = page->width / 3 / INDENT_COLUMNS, step = most / 2;
+	uint32_t skipped = row->level > most ? (row->level - step - 1) / step * step : 0;
+	struct buffer lines = {};
+	if (skipped)
+		buffer_printf(&lines, "+%u ", (unsigned)skipped);
+	for (uint32_t level = skipped + 1; level <= row->level; level++) {
+		bool connects = level == row->level && row->is_branch;
+		buffer_add_text(&lines, connects	 ? (row->is_last ? "└ " : "├ ")
+					: goes_on[level] ? "│ "
+							 : "  ");
+	}
+	page_print(page, INK_FAINT, "%s", buffer_text(&lines));
+	buffer_deinit(&lines);
+}
+
+void outline_print(const struct outline *outline, struct text_report *text,
+		   void (*print_costs)(struct text_report *text, const struct view_node *node))
+{
+	const struct view_node *nodes = outline->tree->nodes.items;
+	AUTO_VEC VEC(bool) goes_on = {};
+	bool after_gap = false;
+	vec_for_each(row, &outline->rows) {
+		const struct view_node *node = &nodes[row->node];
+		vec_resize(&goes_on, row->level + 1);
+		if (row->is_branch)
+			goes_on.items[row->level] = !row->is_last;
+		print_costs(text, row->elided ? NULL : node);
+		print_indent(&text->page, row, goes_on.items);
+		if (row->elided) {
+			page_print(&text->page, INK_FAINT, "… %s frames",
+				   format_count(row->elided).text);
+			page_end_line(&text->page);
+		} else {
+			bool follows = node->parent && !after_gap;
+			text_print_frame(text, node->frame,
+					 follows ? nodes[node->parent].frame : NO_FRAME, NULL);
+		}
+		after_gap = row->elided;
+	}
+}

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: MIT
+// What the layouts of the text format share: numbers, names and paragraphs, fitted to a width and
+// coloured on a terminal. Everything that comes from a profile is made printable here.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/units.h"
+#include "output/format.h"
+#include "profile/recursion.h"
+#include "profile/trust.h"
+
+enum ink {
+	INK_PLAIN,
+	INK_BOLD,
+	INK_FAINT,
+	INK_HOT,
+	INK_WARM,
+	INK_COOL,
+};
+
+struct page {
+	FILE *out;
+	bool colour;
+	bool full_names;
+	unsigned width;
+	unsigned column; // where the line has got to
+};
+
+struct page page_make(FILE *out, bool colour, unsigned columns, bool full_names);
+
+void page_print(struct page *page, enum ink ink, const char *format, ...) PRINTF_LIKE(3, 4);
+void page_end_line(struct page *page);
+// Goes on from the current column, wraps at spaces to start again there, and ends the line.
+void page_paragraph(struct page *page, enum ink ink, const char *format, ...) PRINTF_LIKE(3, 4);
+// A name and then its notes in brackets, as much of them as fits, and the end of the line.
+// `suffix` belongs to the name but is never shortened. `module` is dropped if room is short.
+struct named_line {
+	const char *name, *suffix, *notes, *module;
+	enum ink ink;
+};
+void page_name(struct page *page, struct named_line line);
+
+struct short_text format_weight(enum metric_unit unit, double weight);
+// With its fraction, if it has one.
+struct short_text format_number(double number);
+// "s" unless the number is 1.
+const char *plural(double number);
+
+// A report that is being written.
+struct text_report {
+	struct page page;
+	const struct report *report;
+	const struct view *view;
+	struct trust trust;
+	const struct recursion *recursions; // NULL unless recursion was folded
+};
+
+// Shares are of the view's total, from 0 to 100.
+double text_share(const struct text_report *text, struct cost cost);
+// Seven columns, blank for nothing.
+void text_print_share(struct text_report *text, struct cost cost);
+// Eleven columns.
+void text_print_weight(struct text_report *text, struct cost cost);
+
+#define NO_FRAME UINT32_MAX
+// A frame's name and marks, and the end of the line. Its module is named unless the frame on the
+// line before, `previous`, is in the same one. `note` is one more mark, or NULL.
+void text_print_frame(struct text_report *text, uint32_t frame, uint32_t previous,
+		      const char *note);
+// A node's stack, innermost first and indented, with at most `most` lines of frames.
+void text_print_stack(struct text_report *text, uint32_t node, unsigned indent, size_t most);
+// "server (tid 12)". The caller frees it.
+char *thread_label(const struct profile *profile, uint32_t thread);
+
+// How many rows to show: --top, else all that --min-percent lets through, else `usual`.
+size_t text_row_limit(const struct text_report *text, size_t usual);
+// Says that so many rows were cut, if any.
+void text_print_cut(struct text_report *text, size_t count, const char *noun);
+
+void text_print_header(struct text_report *text);
+void text_print_tree(struct text_report *text);
+void text_print_inverted(struct text_report *text);
+void text_print_flat(struct text_report *text);
+// A few rows of the flat table.
+void text_print_hottest(struct text_report *text);
+void text_print_summary(struct text_report *text);
+void text_print_histograms(struct text_report *text);
+void text_print_hangs(struct text_report *text);
+void text_print_markers(struct text_report *text);
+
+// The highest live bytes in each of `count` equal slices of the recording.
+void heap_profile_slices(const struct profile *profile, uint64_t *slices, size_t count);
+// "running 20.0%, sleeping 80.0%". The caller frees it.
+char *describe_states(const double weights[THREAD_STATES]);

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: MIT
+// Reports for people to read.
+#include "output/text/page.h"
+
+static struct error *check_layout(const struct report *report, const struct view *view)
+{
+	if (report->layout == LAYOUT_HISTOGRAM && view->metric.is_sampled)
+		return error_remedy(
+			error_new("--histogram needs allocations or calls, but the metric "
+				  "is %s",
+				  view->metric.name),
+			"record with --alloc, --leaks or --probe");
+	return NULL;
+}
+
+static void print_body(struct text_report *text)
+{
+	switch (text->report->layout) {
+	case LAYOUT_TREE:
+		(text->report->invert ? text_print_inverted : text_print_tree)(text);
+		break;
+	case LAYOUT_FLAT:
+		text_print_flat(text);
+		break;
+	case LAYOUT_SUMMARY:
+		text_print_summary(text);
+		break;
+	case LAYOUT_HISTOGRAM:
+		text_print_histograms(text);
+		break;
+	case LAYOUT_HANGS:
+		text_print_hangs(text);
+		break;
+	case LAYOUT_MARKERS:
+		text_print_markers(text);
+		break;
+	}
+}
+
+static struct error *write_text(const struct report *report, FILE *out)
+{
+	GUARD(view_destroy) struct view *view = NULL;
+	TRY(view_create(report->profile, &report->query, VIEW_BY_FUNCTION, &view));
+	TRY(check_layout(report, view));
+	struct text_report text = {
+		.page = page_make(out, report->colour, report->columns, report->full_names),
+		.report = report,
+		.view = view,
+	};
+	trust_measure(&text.trust, view);
+	text_print_header(&text);
+	bool needs_cost = report->layout == LAYOUT_TREE || report->layout == LAYOUT_FLAT;
+	if (needs_cost && text.trust.total.count == 0)
+		return NULL;
+	page_end_line(&text.page);
+	print_body(&text);
+	return NULL;
+}
+
+const struct format format_text = {
+	.name = "text",
+	.suffixes = { ".txt" },
+	.write = write_text,
+};
