@@ -9,8 +9,6 @@
 #include "profile/trust.h"
 #include "record/naming.h"
 
-#pragma weak naming_rename
-
 #define FIELD(name) offsetof(struct reading, name)
 
 static struct error *set_time_point(void *field, const char *text)

@@ -4,11 +4,9 @@
 #include "base/buffer.h"
 #include "base/text.h"
 
-#pragma weak format_cprof
 #pragma weak format_json
 #pragma weak format_html
 #pragma weak format_svg
-#pragma weak format_pprof
 #pragma weak format_firefox
 #pragma weak format_speedscope
 
