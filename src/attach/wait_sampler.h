@@ -16,6 +16,10 @@ void wait_sampler_destroy(struct wait_sampler *sampler);
 void wait_sampler_add(struct wait_sampler *sampler, pid_t pid, pid_t tid);
 void wait_sampler_remove(struct wait_sampler *sampler, pid_t tid);
 
+// Call with each event that the backend delivers. A preempted thread is given its last sample's
+// stack.
+void wait_sampler_observe(struct wait_sampler *sampler, const struct event *event);
+
 enum thread_switch {
 	SWITCHED_IN,
 	SWITCHED_OUT_BLOCKED,
@@ -26,6 +30,7 @@ enum thread_switch {
 void wait_sampler_switch(struct wait_sampler *sampler, pid_t pid, pid_t tid, enum thread_switch how,
 			 int64_t time_ns, const struct event_sink *sink);
 
-// Delivers the EVENT_WAIT and EVENT_RESUME events up to `until_ns`.
+// Delivers the EVENT_WAIT and EVENT_RESUME events up to `until_ns`. A wait is announced late, so
+// its time may be earlier than that of other threads' events.
 void wait_sampler_drain(struct wait_sampler *sampler, int64_t until_ns,
 			const struct event_sink *sink);

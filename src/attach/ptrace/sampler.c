@@ -1,0 +1,402 @@
+// SPDX-License-Identifier: MIT
+#include "attach/ptrace/sampler.h"
+
+#include <errno.h>
+
+#include "attach/ptrace/access.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+
+#define LOST_AFTER_NS (250 * NS_PER_MS)
+
+enum {
+	// A thread that takes longer to stop is not on a CPU, and the turn goes on without it.
+	PATIENCE_NS = 500000,
+	// Run time that found no stack is left to chance up to this many intervals, since threads
+	// that were caught are ahead by as much. Beyond it, it is shown as not captured.
+	TOLERATED_INTERVALS = 12,
+	TOLERATED_INTERVALS_AT_END = 5,
+	MOST_GUARDED = 32,
+	MOST_WARNINGS = 3,
+};
+
+struct sampled_thread {
+	struct ledger ledger;
+	struct ledger_stop stop;
+	bool is_held;	  // the launched command, before its exec
+	bool is_awaited;  // asked to stop for a sample
+	bool was_refused; // and that was explained
+	// Whether its wait would fail if a signal woke it, as of `exposure_slices`.
+	bool is_exposed;
+	uint64_t exposure_slices;
+
+	// For wall time.
+	bool is_waiting;
+	int64_t queued_charged_ns; // the time waiting for a CPU that has been charged
+	int64_t runnable_since_ns; // 0 unless it is being charged for that now
+};
+
+static bool send(struct sampler *sampler, const struct watched_thread *thread, struct event event)
+{
+	event.pid = thread->process->pid;
+	event.tid = thread->tid;
+	return event_queue_push(&sampler->queue, &event);
+}
+
+static void send_mapping(void *context, pid_t pid, const struct mapping_info *mapping)
+{
+	struct sampler *sampler = context;
+	struct event event = { .kind = EVENT_MAPPING, .pid = pid, .tid = pid, .mapping = *mapping };
+	event_queue_push(&sampler->queue, &event);
+}
+
+// Ends the thread's wait in its accounts, as the next event will in the recording.
+static void close_wait(struct sampled_thread *own)
+{
+	if (own->runnable_since_ns)
+		own->queued_charged_ns += clock_now_ns() - own->runnable_since_ns;
+	own->runnable_since_ns = 0;
+	own->is_waiting = false;
+}
+
+static void send_resume(struct sampler *sampler, struct watched_thread *thread)
+{
+	struct sampled_thread *own = thread->data;
+	if (own->is_waiting && send(sampler, thread, (struct event){ .kind = EVENT_RESUME }))
+		close_wait(own);
+}
+
+static void send_wait(struct sampler *sampler, struct watched_thread *thread,
+		      struct sample_event sample)
+{
+	struct sampled_thread *own = thread->data;
+	if (!send(sampler, thread, (struct event){ .kind = EVENT_WAIT, .sample = sample })) {
+		sample = (struct sample_event){ .stack = SAMPLE_NOT_CAPTURED,
+						.state = sample.state };
+		send(sampler, thread, (struct event){ .kind = EVENT_WAIT, .sample = sample });
+		thread->copied_slices = 0;
+		thread->needs_look = true;
+	}
+	close_wait(own);
+	own->is_waiting = true;
+	own->runnable_since_ns = sample.state == THREAD_RUNNABLE ? clock_now_ns() : 0;
+}
+
+static void send_samples(struct sampler *sampler, struct watched_thread *thread, uint64_t count,
+			 struct sample_event sample)
+{
+	if (count == 0)
+		return;
+	sample.count = count;
+	sample.weight = count * sampler->pacer.period_ns;
+	if (send(sampler, thread, (struct event){ .kind = EVENT_SAMPLE, .sample = sample }))
+		close_wait(thread->data);
+	else
+		sampler->unreported += count;
+}
+
+static void write_off(struct sampler *sampler, struct watched_thread *thread, int intervals)
+{
+	struct sampled_thread *own = thread->data;
+	int64_t tolerance_ns = own->was_refused ? 0 : intervals * sampler->pacer.interval_ns;
+	send_samples(sampler, thread,
+		     ledger_write_off(&own->ledger, thread->clock.run_ns, tolerance_ns),
+		     (struct sample_event){ .stack = SAMPLE_NOT_CAPTURED });
+}
+
+static void report_losses(struct sampler *sampler)
+{
+	struct event event = { .kind = EVENT_LOST, .lost_samples = sampler->unreported };
+	if (sampler->unreported > 0 && event_queue_push(&sampler->queue, &event))
+		sampler->unreported = 0;
+}
+
+static void on_found(void *context, pid_t pid, pid_t tid, pid_t parent)
+{
+	struct sampler *sampler = context;
+	struct proc_stat stat;
+	struct task_clock before = {};
+	if (!proc_read_stat(pid, tid, &stat) || (!parent && !task_read_clock(pid, tid, &before)))
+		return;
+	bool is_first = !watchlist_find_process(&sampler->watchlist, pid);
+	struct watched_thread *thread = watchlist_add_thread(&sampler->watchlist, pid, tid);
+	struct sampled_thread *own = thread->data = xcalloc(1, sizeof(*own));
+	ledger_init(&own->ledger, sampler->pacer.period_ns, before.run_ns, tid);
+	own->queued_charged_ns = before.queued_ns;
+	own->is_held = sampler->target->launch && !parent;
+	thread->stat = stat;
+	if (is_first) {
+		thread->process->start_stack_avma = stat.start_stack_avma;
+		thread->process->layout.mapped = send_mapping;
+		thread->process->layout.context = sampler;
+	}
+	if (own->is_held)
+		return;
+	// A program that was executed since is a stranger to its parent's mappings.
+	if (parent && (!is_first || task_is_forked(&stat))) {
+		parent = is_first ? parent : pid;
+		send(sampler, thread,
+		     (struct event){ .kind = EVENT_FORK, .parent = { parent, parent } });
+	}
+	send(sampler, thread, (struct event){ .kind = EVENT_THREAD, .name = stat.name });
+}
+
+// Each exec places the stack anew. Returns whether there has been one.
+static bool notice_exec(struct sampler *sampler, struct watched_thread *thread)
+{
+	struct sampled_thread *own = thread->data;
+	struct watched_process *process = thread->process;
+	uint64_t start_stack_avma = thread->stat.start_stack_avma;
+	if (own->is_held ? task_is_forked(&thread->stat)
+			 : thread->tid != process->pid || !start_stack_avma ||
+				   start_stack_avma == process->start_stack_avma)
+		return false;
+	// If another thread made the call, this id now has that thread's clock.
+	if (process->threads.count > 1) {
+		ledger_init(&own->ledger, sampler->pacer.period_ns, thread->clock.run_ns,
+			    thread->tid);
+		own->queued_charged_ns = thread->clock.queued_ns;
+	}
+	own->is_held = own->was_refused = false;
+	close_wait(own);
+	thread->copied_slices = 0;
+	process->start_stack_avma = start_stack_avma;
+	process->next_sweep_ns = 0;
+	layout_clear(&process->layout);
+	send(sampler, thread, (struct event){ .kind = EVENT_EXEC, .name = thread->stat.name });
+	return true;
+}
+
+static void on_ended(void *context, struct watched_thread *thread)
+{
+	struct sampler *sampler = context;
+	struct sampled_thread *own = thread->data;
+	if (own->is_held && !notice_exec(sampler, thread))
+		return;
+	write_off(sampler, thread, TOLERATED_INTERVALS_AT_END);
+	send(sampler, thread, (struct event){ .kind = EVENT_EXIT });
+}
+
+// Waits on a futex always restart, and most idle threads are in one.
+static bool is_exposed(struct watched_thread *thread)
+{
+	struct sampled_thread *own = thread->data;
+	if (own->exposure_slices != thread->clock.slices) {
+		struct task_registers registers;
+		const struct layout *layout = &thread->process->layout;
+		if (task_read_blocked(layout->pid, thread->tid, layout->arch, &registers) == 0)
+			own->is_exposed |= !syscall_is(layout->arch, registers.call, "futex");
+		own->exposure_slices = thread->clock.slices;
+	}
+	return own->is_exposed;
+}
+
+static void guard_siblings(struct sampler *sampler, const struct watched_thread *leader)
+{
+	vec_for_each(sibling, &leader->process->threads)
+		if (*sibling != leader && sampler->stopper.guarded.count < MOST_GUARDED &&
+		    is_exposed(*sibling))
+			stopper_guard(&sampler->stopper, (*sibling)->tid);
+}
+
+static void explain_refusal(struct sampler *sampler, struct watched_thread *thread)
+{
+	struct sampled_thread *own = thread->data;
+	struct error *error =
+		own->was_refused ? NULL : access_explain_refusal(thread->process->pid, thread->tid);
+	if (!error)
+		return;
+	bool is_news = true;
+	vec_for_each(sibling, &thread->process->threads)
+		is_news &= !((struct sampled_thread *)(*sibling)->data)->was_refused;
+	own->was_refused = true;
+	if (is_news && sampler->warnings++ < MOST_WARNINGS)
+		log_as_warning(error_prefix(error, "some CPU time will have no stacks"));
+	else
+		error_free(error);
+}
+
+static void request_stop(struct sampler *sampler, struct watched_thread *thread)
+{
+	struct sampled_thread *own = thread->data;
+	if (task_is_kernel(&thread->stat)) {
+		send_samples(sampler, thread,
+			     ledger_write_off(&own->ledger, thread->clock.run_ns, 0),
+			     (struct sample_event){ .stack = SAMPLE_KERNEL_ONLY });
+		return;
+	}
+	watchlist_freshen_layout(&sampler->watchlist, thread);
+	if (thread->tid == thread->process->pid && !own->was_refused)
+		guard_siblings(sampler, thread);
+	// That took a while, and a thread that has blocked meanwhile must not be woken.
+	struct task_registers registers;
+	if (task_read_blocked(thread->process->pid, thread->tid, ARCH_UNKNOWN, &registers) == 0)
+		return;
+	own->stop = (struct ledger_stop){
+		.asked = thread->clock,
+		.turn_ns = sampler->pacer.woke_ns,
+		.interval_ns = sampler->pacer.interval_ns,
+	};
+	int result = stopper_request(&sampler->stopper, thread->tid);
+	own->is_awaited = result == 0;
+	if (result == 0) {
+		own->was_refused = false;
+		stopper_serve(&sampler->stopper, thread->tid, clock_now_ns() + PATIENCE_NS);
+	} else if (result != -ESRCH) {
+		explain_refusal(sampler, thread);
+		write_off(sampler, thread, TOLERATED_INTERVALS);
+	}
+}
+
+static void on_stopped(void *context, const struct stopped_thread *stopped)
+{
+	struct sampler *sampler = context;
+	struct watched_thread *thread = watchlist_find_thread(&sampler->watchlist, stopped->tid);
+	struct sampled_thread *own = thread ? thread->data : NULL;
+	if (!own || !own->is_awaited)
+		return;
+	own->stop.stopped_ns = clock_now_ns();
+	own->is_awaited = task_read_clock(thread->process->pid, thread->tid, &own->stop.stopped);
+	stack_copy_take(&sampler->copy, &thread->process->layout, thread->tid, &stopped->registers);
+}
+
+// Time spent waiting for a CPU is known only afterwards, so it is charged in arrears.
+static bool owes_queued_time(const struct sampler *sampler, const struct watched_thread *thread)
+{
+	const struct sampled_thread *own = thread->data;
+	int64_t charged_ns = own->queued_charged_ns +
+			     (own->runnable_since_ns ? clock_now_ns() - own->runnable_since_ns : 0);
+	return thread->clock.queued_ns - charged_ns > sampler->pacer.interval_ns / 2;
+}
+
+static void on_copied(void *context, const struct stopped_thread *stopped)
+{
+	struct sampler *sampler = context;
+	struct watched_thread *thread = watchlist_find_thread(&sampler->watchlist, stopped->tid);
+	struct sampled_thread *own = thread ? thread->data : NULL;
+	if (!own || !own->is_awaited)
+		return;
+	own->is_awaited = false;
+	watchlist_note_clock(thread, &own->stop.stopped);
+	struct layout *layout = &thread->process->layout;
+	if (!layout_explains(layout, thread->tid, &stopped->registers)) {
+		if (proc_read_stat(layout->pid, thread->tid, &thread->stat))
+			notice_exec(sampler, thread);
+		thread->needs_look = true;
+		layout_read(layout, thread->tid);
+	}
+	own->stop.in_call = stopped->registers.call != NO_CALL;
+	own->stop.was_waiting = stopped->was_waiting;
+	struct sample_event sample = { SAMPLE_HAS_SNAPSHOT, &sampler->copy.snapshot };
+	send_samples(sampler, thread, ledger_charge(&own->ledger, &own->stop), sample);
+	sample.state = THREAD_RUNNABLE;
+	if (sampler->wall && owes_queued_time(sampler, thread))
+		send_wait(sampler, thread, sample);
+}
+
+static void sample_running(struct sampler *sampler, struct watched_thread *thread)
+{
+	struct sampled_thread *own = thread->data;
+	if (own->is_waiting && thread->copied_slices == thread->clock.slices) {
+		// It has been woken, but has not left the place where it slept.
+		if (!own->runnable_since_ns)
+			send_wait(sampler, thread,
+				  (struct sample_event){ .stack = SAMPLE_SAME_AS_LAST_WAIT,
+							 .state = THREAD_RUNNABLE });
+		return;
+	}
+	bool has_moved = task_has_run(&own->ledger.at_stop, &thread->clock);
+	bool is_queued = !has_moved || pid_list_contains(&sampler->stopper.awaited, thread->tid);
+	if (!own->runnable_since_ns || !(is_queued || owes_queued_time(sampler, thread)))
+		send_resume(sampler, thread);
+	if (!is_queued)
+		request_stop(sampler, thread);
+}
+
+static void sample_blocked(struct sampler *sampler, struct watched_thread *thread)
+{
+	struct sampled_thread *own = thread->data;
+	ledger_note_blocked(&own->ledger);
+	write_off(sampler, thread, TOLERATED_INTERVALS);
+	if (!sampler->wall)
+		return;
+	struct sample_event sample;
+	if (watchlist_copy_blocked(&sampler->watchlist, thread, &sampler->copy, &sample)) {
+		send_wait(sampler, thread, sample);
+	} else {
+		send_resume(sampler, thread);
+		thread->needs_look = true;
+	}
+}
+
+static void on_changed(void *context, struct watched_thread *thread, const struct proc_stat *before)
+{
+	struct sampler *sampler = context;
+	struct sampled_thread *own = thread->data;
+	bool executed = notice_exec(sampler, thread);
+	if (own->is_held) {
+		thread->needs_look = true;
+		return;
+	}
+	if (!executed && !text_equal(before->name, thread->stat.name))
+		send(sampler, thread,
+		     (struct event){ .kind = EVENT_RENAME, .name = thread->stat.name });
+	if (sampler->fell_behind)
+		sampler->unreported += ledger_write_off(&own->ledger, thread->clock.run_ns, 0);
+	bool is_ours = pid_list_contains(&sampler->stopper.awaited, thread->tid);
+	if (thread->stat.state == 'R')
+		sample_running(sampler, thread);
+	else if (thread->stat.state == 't' && is_ours)
+		thread->needs_look = true;
+	else
+		sample_blocked(sampler, thread);
+	// Threads that were slow to stop must not wait for the end of a long turn.
+	stopper_serve(&sampler->stopper, 0, 0);
+}
+
+void sampler_turn(struct sampler *sampler)
+{
+	sampler->fell_behind = sampler->pacer.next_ns &&
+			       sampler->pacer.woke_ns - sampler->pacer.next_ns > LOST_AFTER_NS;
+	family_update(&sampler->family);
+	watchlist_turn(&sampler->watchlist);
+	report_losses(sampler);
+	pacer_plan(&sampler->pacer, sampler->watchlist.looks);
+}
+
+void sampler_settle(struct sampler *sampler)
+{
+	map_for_each(entry, &sampler->watchlist.threads) {
+		struct watched_thread *thread = entry->pointer;
+		const struct sampled_thread *own = thread->data;
+		if (own->is_held)
+			notice_exec(sampler, thread);
+		else
+			write_off(sampler, thread, TOLERATED_INTERVALS_AT_END);
+	}
+	report_losses(sampler);
+}
+
+struct error *sampler_init(struct sampler *sampler, const struct capture_request *request)
+{
+	*sampler = (struct sampler){
+		.target = request->target,
+		.wall = request->wall,
+		.watchlist = { on_changed, on_ended, sampler, .sees_wakeups = request->wall },
+		.family = { request->target, &sampler->watchlist, on_found, sampler,
+			    .adopts = true },
+		.stopper = { on_stopped, on_copied, sampler, request->target->launch },
+	};
+	pacer_init(&sampler->pacer, request->frequency_hz);
+	stack_copy_init(&sampler->copy, request->stack_bytes);
+	return event_queue_init(&sampler->queue);
+}
+
+void sampler_deinit(struct sampler *sampler)
+{
+	family_deinit(&sampler->family);
+	watchlist_deinit(&sampler->watchlist);
+	stack_copy_deinit(&sampler->copy);
+	event_queue_deinit(&sampler->queue);
+}

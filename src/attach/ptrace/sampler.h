@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: MIT
+// One turn of the ptrace backend: what to do about each thread, and the events that tell of it.
+#pragma once
+
+#include "attach/backend.h"
+#include "attach/ptrace/event_queue.h"
+#include "attach/ptrace/family.h"
+#include "attach/ptrace/ledger.h"
+#include "attach/ptrace/pacer.h"
+#include "attach/ptrace/stopper.h"
+
+struct sampler {
+	const struct target *target;
+	bool wall;
+	struct pacer pacer;
+	struct event_queue queue;
+	struct watchlist watchlist;
+	struct family family;
+	struct stopper stopper;
+	struct stack_copy copy;
+
+	bool fell_behind;    // this turn came so late that the time since the last is lost
+	uint64_t unreported; // samples lost while the queue was full
+	unsigned warnings;
+};
+
+MUST_USE struct error *sampler_init(struct sampler *sampler, const struct capture_request *request);
+void sampler_deinit(struct sampler *sampler);
+
+// Call from within stopper_run(), whose context is the sampler.
+void sampler_turn(struct sampler *sampler);
+// Accounts for the CPU time that no sample stands for yet.
+void sampler_settle(struct sampler *sampler);

@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: MIT
+// The system calls that a thread is likely to be found in, for both word sizes.
+#pragma once
+
+#include "base/snapshot.h"
+
+enum {
+	NO_CALL = -1,
+	SYSCALL_ARGUMENTS = 6,
+};
+
+// NULL for NO_CALL, and for a call that seldom lasts.
+const char *syscall_name(enum arch arch, int number);
+// Also true for the call's "_time64" twin.
+bool syscall_is(enum arch arch, int number, const char *name);
+const enum snapshot_register *syscall_argument_registers(enum arch arch);
