@@ -75,10 +75,7 @@ static const char *fault_in_location(const struct profile_location *location)
 static const char *fault_in_stack(const struct profile *profile, const struct profile_stack *stack)
 {
 	size_t index = stack - profile->stacks.items;
-	if (index > 0 && stack->parent >= index)
-		return "parent";
-	bool is_root_only = profile->locations.items[stack->location].kind >= LOCATION_INCOMPLETE;
-	return is_root_only && stack->parent ? "location" : NULL;
+	return index > 0 && stack->parent >= index ? "parent" : NULL;
 }
 
 static const char *fault_in_sample(const struct profile *profile,

@@ -61,10 +61,7 @@ static struct error *read_file_header(struct file_reader *reader)
 	cursor_seek(&cursor, FILE_MAGIC_BYTES);
 	uint32_t version = cursor_u32(&cursor);
 	if (has_magic && version > FILE_VERSION)
-		return error_remedy(
-			error_new("has format version %u, and this cprof reads only version %d",
-				  version, FILE_VERSION),
-			"read it with a newer cprof");
+		return error_newer_version(version, FILE_VERSION);
 	if (cursor.failed || (has_magic && version == FILE_VERSION))
 		input_skip(reader->input, MIN(size, FILE_HEADER_BYTES));
 	else

@@ -14,6 +14,8 @@ enum {
 	LIMIT_GZIP_FREE_BYTES = 128 << 20,
 };
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 struct input;
 
 // Borrows the descriptor. `name` is for messages.

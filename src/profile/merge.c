@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "base/text.h"
 #include "profile/check.h"
 #include "profile/copy.h"
 #include "profile/schema.h"
@@ -249,50 +248,6 @@ struct error *merger_add(struct merger *merger, struct profile *profile)
 	return merge(merger, added);
 }
 
-static uint64_t scale_up(uint64_t value, uint32_t decimals)
-{
-	for (; decimals > 0; decimals--)
-		value = value > UINT64_MAX / 10 ? UINT64_MAX : value * 10;
-	return value;
-}
-
-// Collapsed stacks have counts and no unit. So that a report shows all of the inputs, not some, the
-// others' first event is then reduced to counts too.
-static void unify_plain_counts(struct profile *profile)
-{
-	struct profile_event plain = { .name = profile_string(profile, "samples"),
-				       .unit = UNIT_EVENTS };
-	const struct profile_event *first_other = NULL;
-	bool has_plain = false;
-	vec_for_each(event, &profile->events) {
-		if (event->name != plain.name) {
-			first_other = first_other ?: event;
-			continue;
-		}
-		has_plain = true;
-		plain.decimals = MAX(plain.decimals, event->decimals);
-	}
-	if (!has_plain || profile->events.count == 1)
-		return;
-	if (first_other)
-		profile_add_note(profile, "Some inputs are collapsed stacks, which have no unit, "
-					  "so samples are counted and not weighed.");
-	AUTO_FREE struct profile_event *old_events = profile->events.items;
-	memset(&profile->events, 0, sizeof(profile->events));
-	intern_table_deinit(&profile->event_index);
-	profile_add_event(profile, plain);
-	vec_for_each(sample, &profile->samples) {
-		const struct profile_event *event = &old_events[sample->event];
-		if (event->name != plain.name && event != first_other) {
-			sample->event = profile_add_event(profile, *event);
-			continue;
-		}
-		sample->event = 0;
-		sample->weight = sample->count = scale_up(
-			sample->count, plain.decimals - MIN(event->decimals, plain.decimals));
-	}
-}
-
 struct profile *merger_finish(struct merger *merger)
 {
 	struct profile *result = TAKE(merger->result);
@@ -303,7 +258,6 @@ struct profile *merger_finish(struct merger *merger)
 		vec_for_each(tally, &run->heap)
 			vec_push(&result->tallies, *tally);
 	}
-	unify_plain_counts(result);
 	profile_order_timeline(result);
 	return result;
 }
