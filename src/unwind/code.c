@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: MIT
+#include "unwind/code.h"
+
+size_t code_bytes(struct code *code, uint64_t address, size_t wanted, const uint8_t **bytes)
+{
+	uint64_t offset = address - code->window_start;
+	if (offset > code->window_size || wanted > code->window_size - offset) {
+		offset = 0;
+		code->window_start = address;
+		code->window_size =
+			code->module
+				? module_read(code->module, address, code->window, sizeof(code->window))
+				: space_read_memory(code->space, address, code->window,
+						    sizeof(code->window));
+	}
+	*bytes = code->window + offset;
+	return MIN(wanted, code->window_size - (size_t)offset);
+}
+
+size_t code_bytes_before(struct code *code, uint64_t address, size_t wanted, const uint8_t **bytes)
+{
+	// Near the start of a segment there are fewer.
+	for (; wanted > 0; wanted = wanted > X86_LONGEST_INSTRUCTION ? wanted / 2 : wanted - 1)
+		if (code_bytes(code, address - wanted, wanted, bytes) == wanted)
+			break;
+	return wanted;
+}
+
+bool code_decode(struct code *code, uint64_t address, struct x86_instruction *instruction)
+{
+	const uint8_t *bytes;
+	size_t size = code_bytes(code, address, X86_LONGEST_INSTRUCTION, &bytes);
+	return x86_decode(code->arch->arch, bytes, size, address, instruction);
+}
+
+bool code_call_before(struct code *code, uint64_t address, struct x86_instruction *call)
+{
+	const unsigned longest_call = 7;
+	const uint8_t *bytes = NULL;
+	size_t size = code_bytes_before(code, address, longest_call, &bytes);
+	return size > 0 && x86_call_before(code->arch->arch, bytes, size, address, call);
+}
