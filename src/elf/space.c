@@ -84,7 +84,7 @@ static size_t first_ending_after(const struct space *space, uint64_t avma)
 
 static bool is_uprobes(const struct mapping_info *info)
 {
-	return text_starts_with(info->path, "[uprobes");
+	return text_equal(info->path, "[uprobes]");
 }
 
 static bool repeats(const struct region *region, const struct mapping_info *info)

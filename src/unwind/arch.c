@@ -47,12 +47,23 @@ static const uint8_t i386_registers[] = {
 };
 
 static const uint8_t i386_sigcontext[SNAPSHOT_REGISTERS] = {
-	[X86_DI] = 4,		 [X86_SI] = 5,		  [X86_BP] = 6,
-	[X86_SP] = 7,		 [X86_BX] = 8,		  [X86_DX] = 9,
-	[X86_CX] = 10,		 [X86_AX] = 11,		  [X86_IP] = 14,
-	[X86_R8] = NO_REGISTER,	 [X86_R9] = NO_REGISTER,  [X86_R10] = NO_REGISTER,
-	[X86_R11] = NO_REGISTER, [X86_R12] = NO_REGISTER, [X86_R13] = NO_REGISTER,
-	[X86_R14] = NO_REGISTER, [X86_R15] = NO_REGISTER,
+	[X86_DI] = 4,
+	[X86_SI] = 5,
+	[X86_BP] = 6,
+	[X86_SP] = 7,
+	[X86_BX] = 8,
+	[X86_DX] = 9,
+	[X86_CX] = 10,
+	[X86_AX] = 11,
+	[X86_IP] = 14,
+	[X86_R8] = NO_REGISTER,
+	[X86_R9] = NO_REGISTER,
+	[X86_R10] = NO_REGISTER,
+	[X86_R11] = NO_REGISTER,
+	[X86_R12] = NO_REGISTER,
+	[X86_R13] = NO_REGISTER,
+	[X86_R14] = NO_REGISTER,
+	[X86_R15] = NO_REGISTER,
 };
 
 static const struct landing_stub i386_stubs[] = {

@@ -2,6 +2,7 @@
 #include "unwind/cfi.h"
 
 #include <dwarf.h>
+#include <string.h>
 
 #include "base/log.h"
 #include "elf/sections.h"
@@ -208,7 +209,8 @@ enum cfi_result cfi_lookup(struct cfi *cfi, uint64_t svma, struct frame_rule *ru
 			warn(cfi, "its unwind tables are damaged");
 			return CFI_DAMAGED;
 		}
-		*function = (struct cfi_function){ entry.start_svma, entry.start_svma + entry.size };
+		*function =
+			(struct cfi_function){ entry.start_svma, entry.start_svma + entry.size };
 		AUTO_FREE Dwarf_Frame *frame = cfi_table_frame(table, svma);
 		return frame ? convert(cfi->arch, frame, rule) : CFI_DAMAGED;
 	}

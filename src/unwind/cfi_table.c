@@ -100,10 +100,10 @@ static void add_number(struct buffer *out, uint64_t value, size_t size)
 
 static void add_file_header(struct buffer *out, size_t word, size_t section_count)
 {
-	const uint8_t ident[EI_NIDENT] = { ELFMAG0,	ELFMAG1,
-					   ELFMAG2,	ELFMAG3,
-					   word == 8 ? ELFCLASS64 : ELFCLASS32,
-					   ELFDATA2LSB, EV_CURRENT };
+	const uint8_t ident[EI_NIDENT] = {
+		ELFMAG0,     ELFMAG1,	ELFMAG2, ELFMAG3, word == 8 ? ELFCLASS64 : ELFCLASS32,
+		ELFDATA2LSB, EV_CURRENT
+	};
 	size_t size = word == 8 ? sizeof(Elf64_Ehdr) : sizeof(Elf32_Ehdr);
 	buffer_add(out, ident, sizeof(ident));
 	add_number(out, ET_DYN, 2);
@@ -148,8 +148,10 @@ static void write_headers(struct cfi_table *table)
 		{ .sh_name = table->rows ? offsetof(struct section_names, eh_frame_hdr) : 0,
 		  .sh_type = SHT_PROGBITS,
 		  .sh_addr = table->index_svma,
-		  .sh_offset = table->rows ? table->rows - INDEX_HEADER_BYTES - table->image.data : 0,
-		  .sh_size = table->rows ? INDEX_HEADER_BYTES + table->row_count * INDEX_ROW_BYTES : 0 },
+		  .sh_offset =
+			  table->rows ? table->rows - INDEX_HEADER_BYTES - table->image.data : 0,
+		  .sh_size = table->rows ? INDEX_HEADER_BYTES + table->row_count * INDEX_ROW_BYTES
+					 : 0 },
 		{ .sh_name = section->is_eh_frame ? offsetof(struct section_names, eh_frame)
 						  : offsetof(struct section_names, debug_frame),
 		  .sh_type = SHT_PROGBITS,
@@ -202,7 +204,8 @@ struct error *cfi_table_create(const struct arch_table *arch, struct cfi_content
 		open_in_libdw(made);
 	*table = made;
 	if (!whole || (made->row_count > 0 && !made->cfi))
-		return error_new("%s is damaged", contents->is_eh_frame ? ".eh_frame" : ".debug_frame");
+		return error_new("%s is damaged",
+				 contents->is_eh_frame ? ".eh_frame" : ".debug_frame");
 	return NULL;
 }
 

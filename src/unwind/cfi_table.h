@@ -23,9 +23,9 @@ enum {
 
 struct cfi_table;
 
-// Takes the contents of the image, even on failure.
-MUST_USE struct error *cfi_table_create(const struct arch_table *arch, struct cfi_contents *contents,
-					struct cfi_table **table);
+// Takes the contents of the image. Even with an error there is a table, of what could be read.
+MUST_USE struct error *cfi_table_create(const struct arch_table *arch,
+					struct cfi_contents *contents, struct cfi_table **table);
 void cfi_table_destroy(struct cfi_table *table);
 
 // Finds and screens the entry for an address. CFI_ENTRY_END means that there is none.

@@ -7,11 +7,11 @@ size_t code_bytes(struct code *code, uint64_t address, size_t wanted, const uint
 	if (offset > code->window_size || wanted > code->window_size - offset) {
 		offset = 0;
 		code->window_start = address;
-		code->window_size =
-			code->module
-				? module_read(code->module, address, code->window, sizeof(code->window))
-				: space_read_memory(code->space, address, code->window,
-						    sizeof(code->window));
+		code->window_size = code->module
+					    ? module_read(code->module, address, code->window,
+							  sizeof(code->window))
+					    : space_read_memory(code->space, address, code->window,
+								sizeof(code->window));
 	}
 	*bytes = code->window + offset;
 	return MIN(wanted, code->window_size - (size_t)offset);

@@ -28,7 +28,8 @@ static void push(struct evaluation *evaluation, uint64_t value)
 	if (evaluation->depth == EXPRESSION_STACK_WORDS)
 		fail(evaluation, STACK_END_BAD_CFI);
 	else
-		evaluation->stack[evaluation->depth++] = value & evaluation->machine->arch->word_mask;
+		evaluation->stack[evaluation->depth++] =
+			value & evaluation->machine->arch->word_mask;
 }
 
 static uint64_t pick(struct evaluation *evaluation, uint64_t index)
@@ -153,7 +154,8 @@ static uint64_t compute(struct evaluation *evaluation, const Dwarf_Op *op, const
 	case DW_OP_pick:
 		return pick(evaluation, op->number);
 	case DW_OP_deref:
-		return read_memory(evaluation, pop(evaluation), evaluation->machine->arch->word_bytes);
+		return read_memory(evaluation, pop(evaluation),
+				   evaluation->machine->arch->word_bytes);
 	case DW_OP_deref_size:
 		return read_memory(evaluation, pop(evaluation), op->number);
 	case DW_OP_abs:
@@ -190,8 +192,8 @@ static size_t jump(struct evaluation *evaluation, const Dwarf_Op *ops, size_t co
 	return count;
 }
 
-static size_t execute(struct evaluation *evaluation, const Dwarf_Op *ops, size_t count, size_t index,
-		      const uint64_t *cfa)
+static size_t execute(struct evaluation *evaluation, const Dwarf_Op *ops, size_t count,
+		      size_t index, const uint64_t *cfa)
 {
 	switch (ops[index].atom) {
 	case DW_OP_skip:

@@ -59,8 +59,8 @@ static enum stack_end locate(const struct place *place, struct machine *machine,
 // Compilers do not describe the pops of an epilogue, so a rule can point at a slot that has been
 // given up, while the register holds the value again. Such a slot lies below sp; or, after gcc's
 // realigned frames have popped bp, outside the frame altogether.
-static bool was_restored(const struct frame_rule *rule, unsigned slot, const struct machine *machine,
-			 uint64_t avma, uint64_t cfa)
+static bool was_restored(const struct frame_rule *rule, unsigned slot,
+			 const struct machine *machine, uint64_t avma, uint64_t cfa)
 {
 	if (machine->is_call || rule->is_signal_frame || slot == X86_IP || slot == X86_SP)
 		return false;

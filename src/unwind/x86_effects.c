@@ -223,8 +223,8 @@ static void spoil_destination(struct effects *effects, const struct x86_instruct
 	uint8_t opcode = instruction->opcode;
 	if (!instruction->has_modrm) {
 		// inc and dec, xchg with ax, and mov of a constant
-		if (instruction->map == 0 && (opcode >> 4 == 4 || opcode >> 3 == 0x90 >> 3 ||
-					      opcode >> 3 == 0xb8 >> 3))
+		if (instruction->map == 0 &&
+		    (opcode >> 4 == 4 || opcode >> 3 == 0x90 >> 3 || opcode >> 3 == 0xb8 >> 3))
 			effects->registers[register_in_opcode(instruction)] = unknown;
 		return;
 	}

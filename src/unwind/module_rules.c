@@ -1,0 +1,255 @@
+// SPDX-License-Identifier: MIT
+#include "unwind/module_rules.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "unwind/follow.h"
+#include "unwind/roots.h"
+
+enum {
+	FIRST_COMPACT_SLOTS = 256,
+	SEARCHES_PER_SITE = 16,
+};
+
+static void start_compact(struct module_rules *rules, uint32_t slots)
+{
+	rules->compact = xcalloc(slots, sizeof(*rules->compact));
+	rules->compact_mask = slots - 1;
+	rules->compact_count = 0;
+}
+
+struct module_rules *module_rules_create(struct module *module)
+{
+	struct module_rules *rules = xcalloc(1, sizeof(*rules));
+	rules->module = module_ref(module);
+	rules->arch = arch_table(module->arch);
+	rules->cfi = cfi_create(module);
+	start_compact(rules, FIRST_COMPACT_SLOTS);
+	return rules;
+}
+
+static void forget_sites(struct module_rules *rules)
+{
+	map_for_each(entry, &rules->sites)
+		free(entry->pointer);
+	map_deinit(&rules->sites);
+}
+
+void module_rules_destroy(struct module_rules *rules)
+{
+	forget_sites(rules);
+	map_deinit(&rules->return_points);
+	free(rules->compact);
+	go_table_deinit(&rules->go);
+	cfi_destroy(rules->cfi);
+	module_unref(rules->module);
+	free(rules);
+}
+
+void module_rules_trim(struct module_rules *rules)
+{
+	if (rules->sites.count > LIMIT_CACHED_SITES)
+		forget_sites(rules);
+	if (rules->return_points.count > LIMIT_CACHED_RULES)
+		map_deinit(&rules->return_points);
+}
+
+static const struct go_table *go_table_of(struct module_rules *rules)
+{
+	if (!rules->has_read_go) {
+		rules->has_read_go = true;
+		SCOPED(elf_file_deinit) struct elf_file file;
+		AUTO_ERROR struct error *error = elf_file_init(&file, rules->module->fd);
+		if (!error)
+			error = go_table_read(&file, &rules->go);
+		if (error)
+			log_debug("no Go table in %s: %s", rules->module->path, error->message);
+	}
+	return &rules->go;
+}
+
+static bool is_runtime_function(const struct go_function *function, const char *const *names)
+{
+	if (!text_starts_with(function->name, "runtime."))
+		return false;
+	while (*names && !text_equal(*names, function->name + strlen("runtime.")))
+		names++;
+	return *names;
+}
+
+#define IS_RUNTIME(function, ...)                                                                  \
+	is_runtime_function(function, (const char *const[]){ __VA_ARGS__, NULL })
+
+// Go's own table is used before its .debug_frame, which may be stripped and says nothing of roots,
+// of stack switches, or of bp.
+static bool describe_by_go(struct module_rules *rules, uint64_t svma, struct site *site)
+{
+	struct go_function function;
+	int32_t frame_bytes;
+	const struct go_table *table = go_table_of(rules);
+	if (!go_table_find(table, svma, &function) ||
+	    !go_table_pc_value(table, &function, function.sp_values, svma, &frame_bytes) ||
+	    frame_bytes < 0)
+		return false;
+	int64_t word = rules->arch->word_bytes;
+	*site = (struct site){
+		.kind = SITE_DESCRIBED,
+		.has_rule = true,
+		.interrupts = IS_RUNTIME(&function, "asyncPreempt", "sigpanic0"),
+		.detaches = IS_RUNTIME(&function, "mcall", "clone"),
+		.function_svma = function.start_svma,
+		.rule = rule_plain(rules->arch, X86_SP, frame_bytes + word),
+	};
+	site->rule.registers[X86_BP].kind = PLACE_SAME;
+	if (frame_bytes > 0 && rules->arch->arch == ARCH_X86_64)
+		site->rule.registers[X86_BP] = place_saved(BASE_CFA, -2 * word);
+	if (IS_RUNTIME(&function, "goexit", "mstart", "rt0_go"))
+		site->kind = SITE_ROOT;
+	else if (function.writes_sp || site->detaches ||
+		 IS_RUNTIME(&function, "systemstack", "morestack", "asmcgocall"))
+		site->kind = SITE_STACK_SWITCH;
+	return true;
+}
+
+static bool describe_stub(struct code *code, uint64_t svma, struct site *site)
+{
+	const struct landing_stub *stub = roots_landing_stub(code, svma);
+	if (!stub)
+		return false;
+	*site = (struct site){ .kind = SITE_ROOT, .is_stub = true };
+	if (stub->saved_at) {
+		site->kind = SITE_DESCRIBED;
+		site->has_rule = true;
+		site->rule = rule_signal_return(code->arch, stub);
+	}
+	return true;
+}
+
+static void describe_by_code(struct code *code, uint64_t svma, bool is_call, struct site *site)
+{
+	uint64_t ip = svma + is_call;
+	site->kind = SITE_UNDESCRIBED;
+	site->searches_left = SEARCHES_PER_SITE;
+	enum clone_part clone_part = roots_clone_part(code, ip);
+	if (clone_part == CLONE_CHILD || roots_is_entry_code(code, svma)) {
+		site->kind = SITE_ROOT;
+		return;
+	}
+	site->follows_clone = clone_part == CLONE_EITHER;
+	site->has_rule = follow_to_return(code, ip, is_call, &site->rule);
+}
+
+static void describe(struct module_rules *rules, uint64_t svma, bool is_call, struct site *site)
+{
+	struct code code = module_rules_code(rules);
+	if (describe_by_go(rules, svma, site)) {
+		describe_stub(&code, svma + is_call, site);
+		return;
+	}
+	*site = (struct site){};
+	struct cfi_function function = {};
+	enum cfi_result result = cfi_lookup(rules->cfi, svma, &site->rule, &function);
+	site->function_svma = function.start_svma;
+	site->is_damaged = result == CFI_DAMAGED;
+	bool is_described = result == CFI_RULE || result == CFI_ROOT;
+	// The byte before a stub may belong to another function.
+	if ((!is_described || (is_call && svma + 1 == function.end_svma)) &&
+	    describe_stub(&code, svma + is_call, site))
+		return;
+	if (!is_described) {
+		describe_by_code(&code, svma, is_call, site);
+		return;
+	}
+	site->kind = result == CFI_ROOT ? SITE_ROOT : SITE_DESCRIBED;
+	site->has_rule = result == CFI_RULE;
+	site->is_stub = site->has_rule && site->rule.is_signal_frame;
+}
+
+static struct site *keep_site(struct module_rules *rules, uint64_t key, const struct site *site)
+{
+	struct map_entry *entry = map_insert(&rules->sites, key, NULL);
+	if (!entry->pointer)
+		entry->pointer = xmemdup(site, sizeof(*site));
+	return entry->pointer;
+}
+
+struct site *module_rules_site(struct module_rules *rules, uint64_t svma, bool is_call)
+{
+	struct site *known = map_get_pointer(&rules->sites, rule_key(svma, is_call));
+	if (known)
+		return known;
+	struct site site;
+	describe(rules, svma, is_call, &site);
+	return keep_site(rules, rule_key(svma, is_call), &site);
+}
+
+static bool is_saved_below_cfa(const struct place *place)
+{
+	return place->kind == PLACE_SAVED && place->base == BASE_CFA && place->offset < 0 &&
+	       place->offset >= INT16_MIN;
+}
+
+static struct compact_rule compact(const struct arch_table *arch, const struct site *site)
+{
+	if (site->kind == SITE_ROOT && !site->is_stub)
+		return (struct compact_rule){ .kind = COMPACT_ROOT };
+	const struct frame_rule *rule = &site->rule;
+	const struct place *cfa = &rule->cfa, *ip = &rule->registers[X86_IP];
+	const struct place *bp = &rule->registers[X86_BP];
+	if (site->kind != SITE_DESCRIBED || site->is_stub || site->interrupts ||
+	    cfa->kind != PLACE_VALUE || (cfa->base != X86_SP && cfa->base != X86_BP) ||
+	    cfa->offset <= 0 || cfa->offset > INT32_MAX ||
+	    rule->registers[X86_SP].kind != PLACE_UNKNOWN || !is_saved_below_cfa(ip) ||
+	    ip->offset != -(int64_t)arch->word_bytes ||
+	    (bp->kind != PLACE_SAME && !(is_saved_below_cfa(bp) && bp->offset < ip->offset)))
+		return (struct compact_rule){ .kind = COMPACT_OTHER };
+	return (struct compact_rule){
+		.kind = cfa->base == X86_SP ? COMPACT_SP : COMPACT_BP,
+		.cfa_offset = (int32_t)cfa->offset,
+		.bp_offset = bp->kind == PLACE_SAME ? 0 : (int16_t)bp->offset,
+	};
+}
+
+static void put_compact(struct module_rules *rules, struct compact_rule rule)
+{
+	*module_rules_probe(rules, rule.key) = rule;
+	rules->compact_count++;
+}
+
+static void grow_compact(struct module_rules *rules)
+{
+	AUTO_FREE struct compact_rule *old = rules->compact;
+	uint32_t slots = rules->compact_mask + 1;
+	bool starts_afresh = rules->compact_count >= LIMIT_CACHED_RULES;
+	start_compact(rules, starts_afresh ? FIRST_COMPACT_SLOTS : 2 * slots);
+	for (uint32_t i = 0; i < slots && !starts_afresh; i++)
+		if (old[i].kind != COMPACT_EMPTY)
+			put_compact(rules, old[i]);
+}
+
+struct compact_rule module_rules_add(struct module_rules *rules, uint64_t svma, bool is_call)
+{
+	struct site site;
+	describe(rules, svma, is_call, &site);
+	struct compact_rule rule = compact(rules->arch, &site);
+	rule.key = rule_key(svma, is_call);
+	if (rule.kind == COMPACT_OTHER)
+		keep_site(rules, rule.key, &site);
+	if (rules->compact_count > rules->compact_mask / 2)
+		grow_compact(rules);
+	put_compact(rules, rule);
+	return rule;
+}
+
+bool module_rules_is_return_point(struct module_rules *rules, uint64_t svma)
+{
+	bool is_new;
+	struct map_entry *entry = map_insert(&rules->return_points, svma, &is_new);
+	if (is_new) {
+		struct code code = module_rules_code(rules);
+		struct x86_instruction call;
+		entry->value =
+			code_call_before(&code, svma, &call) || roots_landing_stub(&code, svma);
+	}
+	return entry->value;
+}

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: MIT
+// Everything known about the frames of one module, worked out once for each address.
+#pragma once
+
+#include "base/map.h"
+#include "base/vec.h"
+#include "elf/go_table.h"
+#include "unwind/cfi.h"
+#include "unwind/code.h"
+
+enum {
+	// More than this of either, and the module's cache starts afresh.
+	LIMIT_CACHED_RULES = 1 << 20,
+	LIMIT_CACHED_SITES = 1 << 16,
+};
+
+enum site_kind {
+	SITE_DESCRIBED, // `rule` comes from the module's own tables
+	SITE_ROOT,
+	SITE_STACK_SWITCH, // Go's runtime, where sp may be on another stack than the caller's
+	SITE_UNDESCRIBED,  // `rule`, if any, was inferred from the code and must be checked
+};
+
+// The whole story of one address.
+struct site {
+	enum site_kind kind;
+	bool has_rule;
+	bool is_stub;		// a return address points at it, but no call comes before
+	bool is_damaged;	// there should have been a description
+	bool follows_clone;	// a root for the child, and ordinary code for the parent
+	bool interrupts;	// Go: called by a signal handler, so its caller is not at a call
+	bool detaches;		// Go: what it calls no longer runs for the goroutine
+	uint8_t searches_left;	// for an address at which a search of the stack keeps failing
+	uint64_t function_svma; // 0 if unknown
+	struct frame_rule rule;
+	// For a rule that goes by bp: how far above sp the prologue puts it, or -1 if that varies.
+	bool has_bp_distance;
+	int64_t bp_distance;
+};
+
+enum compact_kind {
+	COMPACT_EMPTY,
+	COMPACT_SP, // the CFA is sp + cfa_offset, with the return address just below it
+	COMPACT_BP,
+	COMPACT_ROOT,
+	COMPACT_OTHER, // ask for the site
+};
+
+// Nearly every frame is described by one of these. Only sp and bp are recovered.
+struct compact_rule {
+	uint64_t key;
+	int32_t cfa_offset;
+	int16_t bp_offset; // from the CFA, or 0 if bp is untouched
+	uint8_t kind;	   // enum compact_kind
+};
+
+struct module_rules {
+	struct compact_rule *compact; // open addressing, at most half full
+	uint32_t compact_mask;
+	uint32_t compact_count;
+	struct module *module;
+	const struct arch_table *arch;
+	bool recently_used;
+	struct map sites;	  // by rule_key()
+	struct map return_points; // svma to whether a return address may point there
+	struct cfi *cfi;
+	struct go_table go;
+	bool has_read_go;
+};
+
+// The module must be readable and of a known architecture.
+struct module_rules *module_rules_create(struct module *module);
+void module_rules_destroy(struct module_rules *rules);
+
+// `svma` is as in struct unwound_frame.
+static inline uint64_t rule_key(uint64_t svma, bool is_call)
+{
+	return svma << 1 | is_call;
+}
+
+static inline struct compact_rule *module_rules_probe(const struct module_rules *rules,
+						      uint64_t key)
+{
+	uint32_t slot = key * UINT64_C(0x9e3779b97f4a7c15) >> 40;
+	for (;; slot++) {
+		struct compact_rule *rule = &rules->compact[slot & rules->compact_mask];
+		if (__builtin_expect(rule->key == key, 1) || rule->kind == COMPACT_EMPTY)
+			return rule;
+	}
+}
+
+struct compact_rule module_rules_add(struct module_rules *rules, uint64_t svma, bool is_call);
+
+static inline struct compact_rule module_rules_compact(struct module_rules *rules, uint64_t svma,
+						       bool is_call)
+{
+	const struct compact_rule *rule = module_rules_probe(rules, rule_key(svma, is_call));
+	return __builtin_expect(rule->kind != COMPACT_EMPTY, 1)
+		       ? *rule
+		       : module_rules_add(rules, svma, is_call);
+}
+
+// Valid until module_rules_trim().
+struct site *module_rules_site(struct module_rules *rules, uint64_t svma, bool is_call);
+// Keeps the cache within its limits. Call it between frames.
+void module_rules_trim(struct module_rules *rules);
+
+// Whether a call ends at this svma, or a landing stub starts there.
+bool module_rules_is_return_point(struct module_rules *rules, uint64_t svma);
+
+static inline struct code module_rules_code(const struct module_rules *rules)
+{
+	return (struct code){ .arch = rules->arch, .module = rules->module };
+}

@@ -1,0 +1,399 @@
+// SPDX-License-Identifier: MIT
+// A walk has two gears. The fast one handles a run of frames with compact rules, in one stretch of
+// the copied stack, and tracks only ip, sp and bp. At anything else it hands one frame to the slow
+// one, which applies a rule in full or guesses.
+//
+// A few rules need another register: the lazy binder keeps its CFA in bx. If the fast gear has
+// skipped the frame that saved it, the walk is made again in the slow gear alone.
+#include "unwind/unwind.h"
+
+#include "base/limits.h"
+#include "unwind/follow.h"
+#include "unwind/go_switch.h"
+#include "unwind/guess.h"
+#include "unwind/stack_memory.h"
+
+enum {
+	RECENT_AREAS = 8,
+	LIMIT_EXPRESSION_OPERATIONS = 1 << 18,
+	LIMIT_STACK_SWITCHES = 64,
+	SEARCHES_PER_WALK = 8,
+};
+
+struct unwinder {
+	struct map modules; // module id to struct module_rules
+	struct jit_rules *jit;
+	VEC(struct unwound_frame) frames;
+	// Of the space last walked.
+	struct area recent[RECENT_AREAS];
+	unsigned next_recent;
+	uint64_t generation;
+	const struct arch_table *arch;
+};
+
+struct progress {
+	struct walk walk;
+	struct unwound_stack *stack;
+	uint64_t slot_avma; // of the present frame's return address
+	bool skipped_saves; // the fast gear has run
+	bool has_guessed;
+	unsigned switches; // steps on which sp did not rise
+};
+
+struct unwinder *unwinder_create(void)
+{
+	struct unwinder *unwinder = xcalloc(1, sizeof(*unwinder));
+	unwinder->jit = jit_rules_create();
+	vec_reserve(&unwinder->frames, 256);
+	return unwinder;
+}
+
+void unwinder_destroy(struct unwinder *unwinder)
+{
+	if (!unwinder)
+		return;
+	map_for_each(entry, &unwinder->modules)
+		module_rules_destroy(entry->pointer);
+	map_deinit(&unwinder->modules);
+	jit_rules_destroy(unwinder->jit);
+	vec_free(&unwinder->frames);
+	free(unwinder);
+}
+
+static void forget_areas(struct unwinder *unwinder)
+{
+	for (unsigned i = 0; i < RECENT_AREAS; i++)
+		unwinder->recent[i].size = 0;
+}
+
+void unwinder_sweep(struct unwinder *unwinder)
+{
+	struct map kept = {};
+	map_for_each(entry, &unwinder->modules) {
+		struct module_rules *rules = entry->pointer;
+		if (rules->recently_used) {
+			rules->recently_used = false;
+			map_insert(&kept, entry->key, NULL)->pointer = rules;
+		} else {
+			module_rules_destroy(rules);
+		}
+	}
+	map_deinit(&unwinder->modules);
+	unwinder->modules = kept;
+	forget_areas(unwinder);
+}
+
+static struct module_rules *rules_for(const struct walk *walk, struct module *module)
+{
+	if (!module || module->fd < 0 || module->arch != walk->machine.arch->arch)
+		return NULL;
+	struct map_entry *entry = map_insert(&walk->unwinder->modules, module->id, NULL);
+	if (!entry->pointer)
+		entry->pointer = module_rules_create(module);
+	struct module_rules *rules = entry->pointer;
+	rules->recently_used = true;
+	return rules;
+}
+
+static const struct area *find_area(const struct walk *walk, uint64_t avma)
+{
+	static const struct area nowhere;
+	struct unwinder *unwinder = walk->unwinder;
+	for (unsigned i = 0; i < RECENT_AREAS; i++)
+		if (avma - unwinder->recent[i].start_avma < unwinder->recent[i].size)
+			return &unwinder->recent[i];
+	const struct mapping *mapping = space_find(walk->space, avma);
+	if (!mapping)
+		return &nowhere;
+	struct area *area = &unwinder->recent[unwinder->next_recent++ % RECENT_AREAS];
+	*area = (struct area){
+		.start_avma = mapping->start_avma,
+		.size = mapping->end_avma - mapping->start_avma,
+		.bias = mapping->module ? mapping->bias : 0,
+		.module = mapping->module,
+		.rules = rules_for(walk, mapping->module),
+		.is_uprobes = mapping->is_uprobes,
+	};
+	return area;
+}
+
+struct area walk_area(const struct walk *walk, uint64_t avma)
+{
+	return *find_area(walk, avma);
+}
+
+// Only the first range counts: it is the one whose top a backend has to choose.
+static void note_top(struct progress *progress, uint64_t avma)
+{
+	const struct snapshot *snapshot = progress->walk.machine.snapshot;
+	if (snapshot->range_count > 0 && avma > progress->stack->top_avma &&
+	    avma - snapshot->ranges[0].start_avma <= snapshot->ranges[0].size)
+		progress->stack->top_avma = avma;
+}
+
+static inline uint64_t load_word(const struct stack_window *window, uint64_t offset, size_t word)
+{
+	uint64_t value = 0;
+	memcpy(&value, window->bytes + offset, word);
+	return value;
+}
+
+// The fast gear. It leaves the machine at the first frame that it did not record.
+static inline __attribute__((always_inline)) void run_compact(struct progress *progress,
+							      size_t word)
+{
+	struct walk *walk = &progress->walk;
+	struct unwinder *unwinder = walk->unwinder;
+	uint64_t *values = walk->machine.registers.values;
+	uint64_t ip = values[X86_IP], sp = values[X86_SP], bp = values[X86_BP];
+	uint64_t slot = progress->slot_avma;
+	const struct stack_window window = stack_window_at(walk->machine.snapshot, sp);
+	bool is_call = walk->machine.is_call, knows_bp = walk_knows(walk, X86_BP), used_bp = false;
+	struct unwound_frame *const first = unwinder->frames.items + unwinder->frames.count;
+	struct unwound_frame *const last = unwinder->frames.items + unwinder->frames.capacity - 1;
+	struct unwound_frame *frame = first;
+	struct area area = {};
+	for (; frame < last; frame++) {
+		uint64_t avma = ip - is_call;
+		if (avma - area.start_avma >= area.size) {
+			area = *find_area(walk, avma);
+			if (!area.rules)
+				break;
+		}
+		struct compact_rule rule =
+			module_rules_compact(area.rules, avma - area.bias, is_call);
+		bool by_bp = rule.kind == COMPACT_BP;
+		if (rule.kind > COMPACT_BP || (by_bp & !knows_bp))
+			break;
+		uint64_t cfa = (by_bp ? bp : sp) + rule.cfa_offset;
+		// Where bp is untouched, reading the return address twice is cheaper than a branch.
+		uint64_t bp_slot = cfa + (rule.bp_offset ? rule.bp_offset : -(int64_t)word);
+		if (bp_slot < sp || bp_slot > cfa || cfa - window.start_avma > window.size)
+			break;
+		uint64_t return_avma = load_word(&window, cfa - word - window.start_avma, word);
+		if (return_avma == 0)
+			break;
+		*frame = (struct unwound_frame){ area.module, avma - area.bias, is_call, slot };
+		uint64_t saved_bp = load_word(&window, bp_slot - window.start_avma, word);
+		bp = rule.bp_offset ? saved_bp : bp;
+		knows_bp |= rule.bp_offset != 0;
+		used_bp |= by_bp;
+		ip = return_avma;
+		sp = cfa;
+		slot = cfa - word;
+		is_call = true;
+	}
+	if (frame == first)
+		return;
+	unwinder->frames.count += frame - first;
+	values[X86_IP] = ip;
+	values[X86_SP] = sp;
+	values[X86_BP] = bp;
+	walk->machine.registers.known =
+		register_bit(X86_IP) | register_bit(X86_SP) | (knows_bp ? register_bit(X86_BP) : 0);
+	walk->machine.is_call = true;
+	progress->slot_avma = slot;
+	progress->skipped_saves = true;
+	progress->stack->only_sp_based &= !used_bp;
+	note_top(progress, sp);
+}
+
+// Hand-made coroutines and some loaders mark the outermost frame with a return address of zero.
+// A wrong description could also lead to a zero, so the code must not say otherwise.
+static bool is_null_root(struct progress *progress, const struct caller *caller)
+{
+	struct walk *walk = &progress->walk;
+	if (progress->has_guessed || caller->registers.values[X86_SP] % 16 != 0)
+		return false;
+	struct code code = module_rules_code(walk->area.rules);
+	struct frame_rule rule;
+	struct caller followed;
+	return !follow_to_return(&code, walk_register(walk, X86_IP) - walk->area.bias,
+				 walk->machine.is_call, &rule) ||
+	       (rule_apply(&rule, &walk->machine, &followed) == STACK_COMPLETE &&
+		followed.slot_avma == caller->slot_avma);
+}
+
+struct step {
+	enum stack_end end;
+	bool is_root;
+	bool caller_is_call;
+	struct caller caller;
+};
+
+static void step_described(struct progress *progress, struct site *site, bool may_guess,
+			   struct step *step)
+{
+	step->caller_is_call = !site->rule.is_signal_frame && !site->interrupts;
+	step->end = rule_apply(&site->rule, &progress->walk.machine, &step->caller);
+	progress->stack->only_sp_based &= site->rule.cfa.kind == PLACE_VALUE &&
+					  site->rule.cfa.base == X86_SP && !site->is_stub;
+	if (step->end == STACK_END_NO_REGISTER && may_guess)
+		step->end = guess_without_bp(&progress->walk, site, &step->caller);
+	if (site->rule.is_signal_frame)
+		note_top(progress, step->caller.slot_avma + 2 * sizeof(uint64_t));
+	else if (step->end == STACK_COMPLETE && step->caller.registers.values[X86_IP] == 0)
+		step->is_root = is_null_root(progress, &step->caller);
+	if (step->is_root)
+		note_top(progress, step->caller.registers.values[X86_SP]);
+}
+
+static void step_in_module(struct progress *progress, struct unwound_frame *frame,
+			   struct step *step)
+{
+	struct walk *walk = &progress->walk;
+	struct module_rules *rules = walk->area.rules;
+	if (module_rules_compact(rules, frame->address, frame->is_call).kind == COMPACT_ROOT) {
+		step->is_root = true;
+		return;
+	}
+	module_rules_trim(rules);
+	struct site *site = module_rules_site(rules, frame->address, frame->is_call);
+	if (site->is_stub && frame->is_call)
+		*frame = (struct unwound_frame){ frame->module, frame->address + 1 };
+	if (site->kind == SITE_DESCRIBED) {
+		bool needs_bp = site->rule.cfa.base == X86_BP;
+		step_described(progress, site, needs_bp || !progress->skipped_saves, step);
+		return;
+	}
+	if (site->kind == SITE_ROOT || (site->detaches && frame->is_call)) {
+		step->is_root = true;
+		return;
+	}
+	progress->stack->only_sp_based = false;
+	progress->has_guessed = true;
+	step->end = site->kind == SITE_STACK_SWITCH ? go_switch_cross(walk, site, &step->caller)
+						    : guess_in_module(walk, site, &step->caller);
+	// clone returns 0 to the child, whose stack is empty.
+	bool is_child = site->follows_clone && walk_knows(walk, X86_AX) && !frame->is_call &&
+			walk_register(walk, X86_AX) == 0;
+	step->is_root = step->end != STACK_COMPLETE && (is_child || site->detaches);
+}
+
+static void step_without_rules(struct progress *progress, struct step *step)
+{
+	struct walk *walk = &progress->walk;
+	progress->stack->only_sp_based = false;
+	progress->has_guessed = true;
+	if (walk->area.size == 0)
+		step->end = STACK_END_UNMAPPED;
+	else if (walk->area.is_uprobes)
+		step->end = guess_in_uprobes(walk, &step->caller);
+	else if (walk->area.module)
+		step->end = guess_without_code(walk, &step->caller);
+	else
+		step->end = guess_in_jit(walk, walk->unwinder->jit, &step->caller);
+}
+
+// The slow gear: records the present frame and moves to its caller. Returns whether to go on.
+static bool step_once(struct progress *progress)
+{
+	struct walk *walk = &progress->walk;
+	struct unwinder *unwinder = walk->unwinder;
+	bool is_call = walk->machine.is_call;
+	uint64_t avma = walk_register(walk, X86_IP) - is_call;
+	walk->area = walk_area(walk, avma);
+	walk->callee_module = unwinder->frames.count ? vec_last(&unwinder->frames)->module : NULL;
+	// A return address that leads nowhere is more likely rubbish than a frame.
+	if (walk->area.size == 0 && is_call) {
+		progress->stack->end = STACK_END_UNMAPPED;
+		return false;
+	}
+	vec_push(&unwinder->frames,
+		 (struct unwound_frame){ walk->area.module, avma - walk->area.bias, is_call,
+					 progress->slot_avma });
+	struct step step;
+	step.end = STACK_COMPLETE;
+	step.is_root = false;
+	step.caller_is_call = true;
+	if (walk->area.rules)
+		step_in_module(progress, vec_last(&unwinder->frames), &step);
+	else
+		step_without_rules(progress, &step);
+	progress->stack->end = step.is_root ? STACK_COMPLETE : step.end;
+	if (step.is_root || step.end != STACK_COMPLETE)
+		return false;
+	uint64_t sp = step.caller.registers.values[X86_SP];
+	if (sp <= walk_register(walk, X86_SP) && ++progress->switches > LIMIT_STACK_SWITCHES) {
+		progress->stack->end = STACK_END_BAD_CFI;
+		return false;
+	}
+	walk->machine.registers = step.caller.registers;
+	walk->machine.is_call = step.caller_is_call;
+	progress->slot_avma = step.caller_is_call ? step.caller.slot_avma : 0;
+	note_top(progress, sp);
+	return true;
+}
+
+static void walk_stack(struct progress *progress, bool use_fast_gear)
+{
+	struct unwinder *unwinder = progress->walk.unwinder;
+	unwinder->frames.count = 0;
+	*progress->stack = (struct unwound_stack){
+		.top_avma = walk_register(&progress->walk, X86_SP),
+		.only_sp_based = true,
+	};
+	do {
+		if (use_fast_gear && progress->walk.machine.arch->word_bytes == 8)
+			run_compact(progress, 8);
+		else if (use_fast_gear)
+			run_compact(progress, 4);
+		if (unwinder->frames.count >= LIMIT_STACK_FRAMES) {
+			unwinder->frames.count = LIMIT_STACK_FRAMES;
+			progress->stack->end = STACK_END_TOO_DEEP;
+			break;
+		}
+	} while (step_once(progress));
+	progress->stack->frames = unwinder->frames.items;
+	progress->stack->count = unwinder->frames.count;
+}
+
+static const struct arch_table *choose_arch(struct space *space, const struct snapshot *snapshot)
+{
+	if (snapshot->arch != ARCH_UNKNOWN)
+		return arch_table(snapshot->arch);
+	// In JIT code, any module of the process will do.
+	const struct mapping *mapping = space_find(space, snapshot->registers[X86_IP]);
+	if (mapping && mapping->module && mapping->module->arch != ARCH_UNKNOWN)
+		return arch_table(mapping->module->arch);
+	struct mapping other;
+	for (uint64_t avma = 0; space_next(space, &avma, &other);)
+		if (other.module && other.module->arch != ARCH_UNKNOWN)
+			return arch_table(other.module->arch);
+	return arch_table(ARCH_X86_64);
+}
+
+static void start(struct progress *progress, struct unwinder *unwinder, struct space *space,
+		  const struct snapshot *snapshot, struct unwound_stack *stack)
+{
+	*progress = (struct progress){
+		.walk = { .unwinder = unwinder,
+			  .space = space,
+			  .machine = { .arch = unwinder->arch,
+				       .snapshot = snapshot,
+				       .registers.known = snapshot->known_registers,
+				       .operations_left = LIMIT_EXPRESSION_OPERATIONS },
+			  .searches_left = SEARCHES_PER_WALK },
+		.stack = stack,
+	};
+	for (unsigned slot = 0; slot < SNAPSHOT_REGISTERS; slot++)
+		progress->walk.machine.registers.values[slot] =
+			snapshot->registers[slot] & unwinder->arch->word_mask;
+}
+
+void unwind(struct unwinder *unwinder, struct space *space, const struct snapshot *snapshot,
+	    struct unwound_stack *stack)
+{
+	const struct arch_table *arch = choose_arch(space, snapshot);
+	if (unwinder->generation != space_generation(space) || unwinder->arch != arch)
+		forget_areas(unwinder);
+	unwinder->generation = space_generation(space);
+	unwinder->arch = arch;
+	struct progress progress;
+	start(&progress, unwinder, space, snapshot, stack);
+	walk_stack(&progress, true);
+	if (stack->end == STACK_END_NO_REGISTER && progress.skipped_saves) {
+		start(&progress, unwinder, space, snapshot, stack);
+		walk_stack(&progress, false);
+	}
+}
