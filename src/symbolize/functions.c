@@ -302,17 +302,17 @@ static struct named_function describe_stub(struct functions *functions, const st
 	return function;
 }
 
-static enum code_role role_of(const char *name)
+enum code_role code_role_of(const char *function_name)
 {
 	static const char *const stubs[] = { "__x86_indirect_", "__x86_return_thunk",
 					     "__llvm_retpoline_", "_dl_runtime_" };
 	static const char *const injected[] = { "runtime.asyncPreempt", "runtime.sigpanic",
 						"runtime.debugCall" };
 	for (size_t i = 0; i < ARRAY_SIZE(stubs); i++)
-		if (text_starts_with(name, stubs[i]))
+		if (text_starts_with(function_name, stubs[i]))
 			return CODE_STUB;
 	for (size_t i = 0; i < ARRAY_SIZE(injected); i++)
-		if (text_starts_with(name, injected[i]))
+		if (text_starts_with(function_name, injected[i]))
 			return CODE_INJECTED;
 	return CODE_FUNCTION;
 }
@@ -328,7 +328,7 @@ struct named_function functions_find(struct functions *functions, uint64_t svma,
 	struct named_function function;
 	if (!find_sized(functions, svma, &function))
 		function = find_unlisted(functions, svma);
-	*role = role_of(function.name);
+	*role = code_role_of(function.name);
 	return function;
 }
 

@@ -15,6 +15,8 @@ void functions_destroy(struct functions *functions);
 // Whether there are names for more than the exported functions.
 bool functions_are_complete(const struct functions *functions);
 
+enum code_role code_role_of(const char *function_name);
+
 // Strings in these results are valid as long as the struct functions.
 
 // Gives a nameless function, with bounds if they are known, where no symbol covers the address.

@@ -3,15 +3,24 @@
 
 #include <fcntl.h>
 
-#include "symbolize/functions.h"
+#include "symbolize/dwarf.h"
+#include "symbolize/go_names.h"
 
 struct reader {
 	struct build build;
 	char *path, *build_id;
 	struct object *binary, *debug_file; // either may be NULL
+	const struct object *with_dwarf;    // one of those, or NULL
 	struct error *problem;
 	struct functions *functions;
+	struct dwarf_reader *dwarf;
+	struct go_names go;
 };
+
+static bool has_dwarf(const struct object *object)
+{
+	return object_section(object, ".debug_info") && object_section(object, ".debug_line");
+}
 
 static void open_files(struct reader *reader, struct finder *finder, int fd)
 {
@@ -21,11 +30,13 @@ static void open_files(struct reader *reader, struct finder *finder, int fd)
 			object_open(fcntl(fd, F_DUPFD_CLOEXEC, 0), reader->path, &reader->binary);
 	else
 		reader->binary = finder_find_binary(finder, &reader->build, &refusal);
-	if (!object_section(reader->binary, ".debug_info"))
+	if (!has_dwarf(reader->binary))
 		reader->debug_file =
 			finder_find_debug_file(finder, &reader->build, reader->binary, &refusal);
+	const struct object *fullest = reader->debug_file ?: reader->binary;
+	reader->with_dwarf = has_dwarf(fullest) ? fullest : NULL;
 	// A wrong file is of no interest once the right one has turned up.
-	if (!object_section(reader->binary, ".debug_info") && !reader->debug_file)
+	if (!reader->with_dwarf && !reader->debug_file)
 		reader->problem = error_first(reader->problem, TAKE(refusal));
 }
 
@@ -41,6 +52,13 @@ struct reader *reader_create(struct finder *finder, const struct build *build, i
 		reader->build.root_fd = fcntl(build->root_fd, F_DUPFD_CLOEXEC, 0);
 	open_files(reader, finder, fd);
 	reader->functions = functions_create(reader->binary, reader->debug_file, &reader->problem);
+	if (reader->with_dwarf && reads_lines)
+		reader->dwarf = dwarf_reader_create(
+			&(struct dwarf_inputs){ reader->with_dwarf, &reader->build, finder,
+						reader->functions, &reader->problem });
+	if (!reader->with_dwarf && reader->binary)
+		reader->problem =
+			error_first(reader->problem, go_names_read(reader->binary, &reader->go));
 	return reader;
 }
 
@@ -48,6 +66,8 @@ void reader_destroy(struct reader *reader)
 {
 	if (!reader)
 		return;
+	go_table_deinit(&reader->go.table);
+	dwarf_reader_destroy(reader->dwarf);
 	functions_destroy(reader->functions);
 	object_close(reader->binary);
 	object_close(reader->debug_file);
@@ -60,11 +80,20 @@ void reader_destroy(struct reader *reader)
 
 enum code_role reader_name(struct reader *reader, uint64_t svma, struct named_frames *frames)
 {
+	if (go_names_find(&reader->go, svma, frames))
+		return code_role_of(frames->items[0].function.name);
 	enum code_role role;
-	struct named_function function = functions_find(reader->functions, svma, &role);
 	frames->count = 0;
-	if (*function.name || function.size > 0)
-		vec_push(frames, (struct named_frame){ function, "" });
+	vec_push(frames,
+		 (struct named_frame){ functions_find(reader->functions, svma, &role), "" });
+	if (reader->dwarf && role != CODE_STUB)
+		dwarf_reader_refine(reader->dwarf, svma, frames);
+	const struct named_frame *physical = &frames->items[0];
+	if (!*physical->function.name && physical->function.size == 0) {
+		// The address then stands for the function, and its line is still worth having.
+		frames->items[0].function.start_svma = svma;
+		frames->count = physical->line ? frames->count : 0;
+	}
 	return role;
 }
 
@@ -81,14 +110,21 @@ struct call_target reader_export(struct reader *reader, const char *symbol)
 struct source_status reader_status(const struct reader *reader)
 {
 	struct source_status status = { 0, "", reader->problem ? reader->problem->message : "" };
+	bool has_go_table = reader->go.table.function_count > 0;
 	if (reader->binary || reader->debug_file)
 		status.flags |= SOURCE_WAS_FOUND;
-	if (functions_are_complete(reader->functions))
+	if (functions_are_complete(reader->functions) || reader->dwarf || has_go_table)
 		status.flags |= SOURCE_HAS_SYMBOLS;
+	if (reader->with_dwarf)
+		status.flags |= SOURCE_MAY_HAVE_LINES;
+	if (has_go_table || (reader->dwarf && dwarf_reader_has_lines(reader->dwarf))) {
+		status.flags |= SOURCE_HAS_LINES;
+		status.debug_path = (reader->with_dwarf ?: reader->binary)->path;
+	}
 	return status;
 }
 
 uint64_t reader_debug_bytes(const struct reader *reader)
 {
-	return 0;
+	return reader->dwarf ? dwarf_reader_bytes(reader->dwarf) : 0;
 }

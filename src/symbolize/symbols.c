@@ -248,10 +248,11 @@ static uint64_t alias_rank(struct symbol_table *table, const struct symbol *symb
 	size_t underscores = text_starts_with(name, "__vdso_") ? 0 : MIN(strspn(name, "_"), 3);
 	uint64_t rank = length == 0;
 	rank = rank << 1 | (symbol->size == 0);
-	rank = rank << 1 | symbol_is_old_version(table, symbol);
+	rank = rank << 1 | (symbol->binding == STB_LOCAL);
 	rank = rank << 1 | (text_starts_with(name, "__GI_") || symbol_stem_length(name) < length);
+	rank = rank << 1 | symbol_is_old_version(table, symbol);
 	rank = rank << 2 | underscores;
-	rank = rank << 2 | (symbol->binding == STB_LOCAL ? 2 : symbol->binding == STB_WEAK);
+	rank = rank << 1 | (symbol->binding == STB_WEAK);
 	return rank << 32 | MIN(length, UINT32_MAX);
 }
 
