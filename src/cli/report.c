@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include "base/log.h"
-#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/reading.h"
 #include "cli/results.h"
@@ -21,14 +20,6 @@ struct report_arguments {
 
 #define FIELD(name) offsetof(struct report_arguments, name)
 
-static struct error *set_min_percent(void *field, const char *text)
-{
-	struct report *report = field;
-	report->has_min_percent = true;
-	TRY(parse_percent(text, &report->min_percent));
-	return report->min_percent <= 100 ? NULL : error_usage("'%s' is more than 100", text);
-}
-
 static const struct option_spec view_options[] = {
 	{ "invert", 0, NULL, set_bool, FIELD(report.invert),
 	  "hottest functions first, each with its callers" },
@@ -39,11 +30,6 @@ static const struct option_spec view_options[] = {
 	  "power-of-two distributions of sizes or values, overall and for each stack" },
 	{ "markers", 0, NULL, set_bool, FIELD(layouts[LAYOUT_MARKERS]),
 	  "list the markers, with counts and the lengths of spans" },
-	{ "top", 0, "N", set_positive_u64, FIELD(report.top),
-	  "show at most this many rows, functions or stacks" },
-	{ "min-percent", 0, "PERCENT", set_min_percent, FIELD(report),
-	  "show all that has at least this share; 0 shows everything" },
-	{ "full-names", 0, NULL, set_bool, FIELD(report.full_names), "do not shorten long names" },
 	{},
 };
 
@@ -83,25 +69,26 @@ static struct error *show_report(int argc, char **argv)
 	SCOPED(reading_deinit) struct reading reading = {};
 	SCOPED(results_deinit) struct results results = {};
 	const struct option_group groups[] = {
-		{ "Views", view_options, &arguments }, { "Filters", filter_options, &reading },
-		{ "Frames", frame_options, &reading }, { "Input", input_options, &reading },
-		{ NULL, loading_options, &reading },   { "Output", format_options, &arguments },
-		{ NULL, results_options, &results },   {},
+		{ "Views", view_options, &arguments },
+		{ NULL, text_options, &arguments.report },
+		{ "Filters", filter_options, &reading },
+		{ "Frames", frame_options, &reading },
+		{ "Input", input_options, &reading },
+		{ NULL, loading_options, &reading },
+		{ "Output", format_options, &arguments },
+		{ NULL, results_options, &results },
+		{},
 	};
 	TRY(options_parse(&report_command, groups, argc, argv, &reading.inputs));
 	const struct format *format;
 	TRY(format_choose(arguments.format, results.path, &format_text, &format));
 	TRY(choose_layout(&arguments, format, reading.query.only_hangs));
-	TRY(results_open(&results, format == &format_text ? RESULTS_TEXT
-				   : format->is_binary	  ? RESULTS_BINARY
-							  : RESULTS_DATA));
+	struct report *report = &arguments.report;
+	TRY(results_open(&results, format, report));
 	GUARD(profile_destroy) struct profile *profile = NULL;
 	TRY(reading_load(&reading, &profile));
-	struct report *report = &arguments.report;
 	report->profile = profile;
 	report->query = reading.query;
-	report->colour = results.colour;
-	report->columns = results.columns;
 	TRY(format_write(format, report, results.stream));
 	return results_commit(&results);
 }

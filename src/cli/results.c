@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "base/text.h"
+#include "base/units.h"
 
 enum {
 	USUAL_COLUMNS = 80,
@@ -19,6 +20,24 @@ const struct option_spec results_options[] = {
 	  "write here instead of to standard output" },
 	{ "no-pager", 0, NULL, set_bool, offsetof(struct results, no_pager),
 	  "do not page long text on a terminal" },
+	{},
+};
+
+static struct error *set_min_percent(void *field, const char *text)
+{
+	struct report *report = field;
+	report->has_min_percent = true;
+	TRY(parse_percent(text, &report->min_percent));
+	return report->min_percent <= 100 ? NULL : error_usage("'%s' is more than 100", text);
+}
+
+const struct option_spec text_options[] = {
+	{ "top", 0, "N", set_positive_u64, offsetof(struct report, top),
+	  "in text, show at most this many rows, functions or stacks" },
+	{ "min-percent", 0, "PERCENT", set_min_percent, 0,
+	  "in text, show all that has at least this share; 0 shows everything" },
+	{ "full-names", 0, NULL, set_bool, offsetof(struct report, full_names),
+	  "in text, do not shorten long names" },
 	{},
 };
 
@@ -36,14 +55,14 @@ static const char *pager_command(void)
 	return command ? command : "exec less 2>/dev/null";
 }
 
-static void fit_to_terminal(struct results *results)
+static void fit_to_terminal(struct results *results, struct report *report)
 {
 	struct winsize size = {};
 	ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
-	results->columns = size.ws_col ? size.ws_col : USUAL_COLUMNS;
+	report->columns = size.ws_col ? size.ws_col : USUAL_COLUMNS;
 	if (text_equal(variable("TERM"), "dumb"))
 		return;
-	results->colour = !*variable("NO_COLOR");
+	report->colour = !*variable("NO_COLOR");
 	// A pager in a background job would be stopped as soon as it touched the terminal.
 	if (results->no_pager || !*pager_command() || tcgetpgrp(STDOUT_FILENO) != getpgrp() ||
 	    !size.ws_row)
@@ -54,18 +73,19 @@ static void fit_to_terminal(struct results *results)
 		out_of_memory();
 }
 
-struct error *results_open(struct results *results, enum results_kind kind)
+struct error *results_open(struct results *results, const struct format *format,
+			   struct report *report)
 {
 	const char *path = results->path ? results->path : "-";
 	bool on_terminal = text_equal(path, "-") && isatty(STDOUT_FILENO);
-	if (on_terminal && kind == RESULTS_BINARY)
+	if (on_terminal && format->is_binary)
 		return error_remedy(
-			error_usage("this format is binary, and would garble a terminal"),
+			error_usage("%s is binary, and would garble a terminal", format->name),
 			"give -o FILE, or send standard output elsewhere");
 	TRY(destination_open(path, &results->destination));
 	results->stream = destination_stream(results->destination);
-	if (on_terminal && kind == RESULTS_TEXT)
-		fit_to_terminal(results);
+	if (on_terminal && format == &format_text)
+		fit_to_terminal(results, report);
 	signal(SIGPIPE, SIG_DFL);
 	return NULL;
 }

@@ -4,6 +4,7 @@
 
 #include "cli/options.h"
 #include "output/destination.h"
+#include "output/format.h"
 
 struct results {
 	// Set by results_options.
@@ -11,8 +12,6 @@ struct results {
 	bool no_pager;
 	// Set by results_open().
 	FILE *stream;
-	bool colour;
-	unsigned columns; // 0 if not a terminal
 
 	struct destination *destination;
 	unsigned page_rows; // 0 unless the text is held back, to see whether it needs a pager
@@ -21,15 +20,12 @@ struct results {
 };
 
 extern const struct option_spec results_options[]; // -o, --no-pager
+extern const struct option_spec text_options[];	   // --top and the like, for a struct report
 
-enum results_kind {
-	RESULTS_TEXT,	// for people
-	RESULTS_DATA,	// for programs, but harmless on a terminal
-	RESULTS_BINARY, // refused on a terminal
-};
-
+// Sets the colour and columns of `report`.
 // Fails now if the results could not be written. A reader that goes away ends cprof quietly.
-MUST_USE struct error *results_open(struct results *results, enum results_kind kind);
+MUST_USE struct error *results_open(struct results *results, const struct format *format,
+				    struct report *report);
 MUST_USE struct error *results_commit(struct results *results);
 // Without a commit, a file is left as it was.
 void results_deinit(struct results *results);

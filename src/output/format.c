@@ -3,8 +3,8 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
+#include "profile/filtered_copy.h"
 
-#pragma weak format_json
 #pragma weak format_html
 #pragma weak format_svg
 #pragma weak format_firefox
@@ -67,5 +67,10 @@ struct error *format_choose(const char *name, const char *path, const struct for
 
 struct error *format_write(const struct format *format, const struct report *report, FILE *out)
 {
-	return format->write(report, out);
+	GUARD(profile_destroy) struct profile *filtered = NULL;
+	if (format == &format_cprof || format == &format_json)
+		TRY(profile_filter(report->profile, &report->query, &filtered));
+	if (!filtered)
+		return format->write(report, out);
+	return format->write(&(struct report){ .profile = filtered }, out);
 }

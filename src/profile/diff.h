@@ -63,3 +63,12 @@ static inline double diff_growth(const struct cost costs[DIFF_SIDES])
 {
 	return costs[AFTER].weight - costs[BEFORE].weight;
 }
+
+// Whether it grew by more than this percentage of the earlier total.
+bool diff_grew_by(const struct diff *diff, const struct cost costs[DIFF_SIDES], double percent);
+
+// Whether there are enough runs to see how much they vary.
+static inline bool diff_knows_run_noise(const struct diff *diff)
+{
+	return diff->runs[BEFORE] + diff->runs[AFTER] > 2;
+}

@@ -219,7 +219,7 @@ uint32_t view_node_of_stack(struct view *view, uint32_t thread, uint32_t stack)
 	}
 	if (node != top)
 		return node;
-	return add_label(view, top, FRAME_PLACEHOLDER, stack ? "[hidden]" : "[unknown]");
+	return add_label(view, top, FRAME_PLACEHOLDER, stack ? HIDDEN_FRAME : "[unknown]");
 }
 
 struct selection *view_selection(const struct view *view)
@@ -231,6 +231,13 @@ bool view_drops_stack(const struct view *view, uint32_t thread, uint32_t stack)
 {
 	const struct map *dropped = &view->state->dropped;
 	return dropped->count && map_find(dropped, key_pair(thread, stack));
+}
+
+bool view_counts_sample(const struct view *view, const struct profile_sample *sample)
+{
+	return view->state->event_scales[sample->event].counts && sample->count &&
+	       view->metric.states >> sample->state & 1 &&
+	       !view_drops_stack(view, sample->thread, sample->stack);
 }
 
 struct entry_walk {
@@ -283,9 +290,7 @@ void view_for_each_entry(const struct view *view,
 	const struct view_state *state = view->state;
 	if (view->metric.is_sampled) {
 		vec_for_each(sample, &profile->samples)
-			if (state->event_scales[sample->event].counts && sample->count &&
-			    view->metric.states >> sample->state & 1 &&
-			    !view_drops_stack(view, sample->thread, sample->stack))
+			if (view_counts_sample(view, sample))
 				selection_cut_sample(&state->selection, sample, visit_sample,
 						     &walk);
 		return;

@@ -8,6 +8,9 @@
 #include "profile/profile.h"
 #include "profile/query.h"
 
+// Stands for a stack that --hide has emptied.
+#define HIDDEN_FRAME "[hidden]"
+
 struct view_frame {
 	uint32_t function; // in the view
 	bool inlined;
@@ -87,5 +90,7 @@ uint32_t view_node_of_stack(struct view *view, uint32_t thread, uint32_t stack);
 
 // The filters behind the view, which also answer for markers and hangs: see selection.h.
 struct selection *view_selection(const struct view *view);
+// Whether the sample is of the view's metric, and not dropped; the filters have their say after.
+bool view_counts_sample(const struct view *view, const struct profile_sample *sample);
 // Whether --min-total left this stack out, or all its blocks were freed.
 bool view_drops_stack(const struct view *view, uint32_t thread, uint32_t stack);

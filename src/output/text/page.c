@@ -20,10 +20,11 @@ enum {
 #define HOT_PERCENT 20.0
 #define WARM_PERCENT 5.0
 
-struct page page_make(FILE *out, bool colour, unsigned columns, bool full_names)
+struct page page_make(FILE *out, const struct report *report)
 {
-	return (struct page){ out, colour, full_names,
-			      columns ? MAX(columns, NARROWEST_PAGE) : PIPED_WIDTH };
+	return (struct page){ out, report->colour, report->full_names,
+			      report->columns ? MAX(report->columns, NARROWEST_PAGE)
+					      : PIPED_WIDTH };
 }
 
 static void put(struct page *page, enum ink ink, const char *printable)

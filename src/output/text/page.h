@@ -26,7 +26,7 @@ struct page {
 	unsigned column; // where the line has got to
 };
 
-struct page page_make(FILE *out, bool colour, unsigned columns, bool full_names);
+struct page page_make(FILE *out, const struct report *report);
 
 void page_print(struct page *page, enum ink ink, const char *format, ...) PRINTF_LIKE(3, 4);
 void page_end_line(struct page *page);

@@ -43,7 +43,7 @@ static struct error *write_text(const struct report *report, FILE *out)
 	TRY(view_create(report->profile, &report->query, VIEW_BY_FUNCTION, &view));
 	TRY(check_layout(report, view));
 	struct text_report text = {
-		.page = page_make(out, report->colour, report->columns, report->full_names),
+		.page = page_make(out, report),
 		.report = report,
 		.view = view,
 	};

@@ -1,0 +1,287 @@
+// SPDX-License-Identifier: MIT
+#include "base/log.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/reading.h"
+#include "cli/results.h"
+#include "output/diff_tables.h"
+#include "output/format.h"
+#include "output/short_name.h"
+
+#pragma weak format_svg
+#pragma weak format_html
+
+enum {
+	FEWEST_SAMPLES_TO_JUDGE = 50,
+	MOST_REGRESSIONS_NAMED = 5,
+	NAME_WIDTH = 80,
+};
+
+struct side_arguments {
+	struct string_list inputs;
+	struct side_range {
+		bool given;
+		struct time_range range;
+	} time;
+};
+
+struct diff_arguments {
+	struct side_arguments sides[DIFF_SIDES];
+	bool normalize;
+	struct gate {
+		bool given;
+		double percent;
+	} gate;
+	const char *format;
+	struct report style;
+};
+
+#define FIELD(name) offsetof(struct diff_arguments, name)
+
+static struct error *set_side_range(void *field, const char *text)
+{
+	struct side_range *time = field;
+	time->given = true;
+	return time_range_parse(text, &time->range);
+}
+
+static struct error *set_gate(void *field, const char *text)
+{
+	struct gate *gate = field;
+	gate->given = true;
+	return parse_percent(text, &gate->percent);
+}
+
+static const struct option_spec comparing_options[] = {
+	{ "before", 0, "INPUT", set_string_list, FIELD(sides[BEFORE].inputs),
+	  "an earlier run; repeat it to take run-to-run noise into account" },
+	{ "after", 0, "INPUT", set_string_list, FIELD(sides[AFTER].inputs),
+	  "a later run; likewise" },
+	{ "before-range", 0, "T..T", set_side_range, FIELD(sides[BEFORE].time),
+	  "only this time of the earlier side; with both ranges, one input is enough" },
+	{ "after-range", 0, "T..T", set_side_range, FIELD(sides[AFTER].time),
+	  "only this time of the later side" },
+	{ "normalize", 0, NULL, set_bool, FIELD(normalize), "compare shares, not absolute costs" },
+	{ "fail-above", 0, "PERCENT", set_gate, FIELD(gate),
+	  "exit with 3 if the total or a function's self cost grew by more than this much of the "
+	  "earlier total, and by more than noise" },
+	{},
+};
+
+static const struct option_spec format_options[] = {
+	{ "format", 0, "FORMAT", set_string, FIELD(format),
+	  "text, json, collapsed, svg or html (default: from the file's name, else text)" },
+	{},
+};
+
+static void diff_arguments_deinit(struct diff_arguments *arguments)
+{
+	for (int side = 0; side < DIFF_SIDES; side++)
+		vec_free(&arguments->sides[side].inputs);
+}
+
+// Operands go to the sides that have no input yet.
+static struct error *assign_operands(struct diff_arguments *arguments,
+				     const struct string_list *operands)
+{
+	struct side_arguments *before = &arguments->sides[BEFORE],
+			      *after = &arguments->sides[AFTER];
+	bool is_one_input = before->time.given && after->time.given && operands->count <= 1 &&
+			    !before->inputs.count && !after->inputs.count;
+	size_t used = 0;
+	for (int side = 0; side < DIFF_SIDES; side++) {
+		struct string_list *inputs = &arguments->sides[side].inputs;
+		if (is_one_input)
+			vec_push(inputs, operands->count ? operands->items[0] : "profile.cprof");
+		else if (!inputs->count && used < operands->count)
+			vec_push(inputs, operands->items[used++]);
+	}
+	if (!before->inputs.count || !after->inputs.count)
+		return error_usage("two inputs are needed: BEFORE and AFTER");
+	if (!is_one_input && used < operands->count)
+		return error_remedy(
+			error_usage("'%s' is one input too many", operands->items[used]),
+			"for several runs a side, repeat --before and --after");
+	return NULL;
+}
+
+struct loaded_run {
+	struct query query;
+	struct profile *profile;
+	struct view *view;
+};
+
+struct loaded_side {
+	struct loaded_run *runs;
+	const struct view **views;
+	size_t count;
+};
+
+static void loaded_side_deinit(struct loaded_side *side)
+{
+	for (size_t i = 0; i < side->count; i++) {
+		view_destroy(side->runs[i].view);
+		profile_destroy(side->runs[i].profile);
+	}
+	free(side->runs);
+	free(side->views);
+}
+
+static struct error *load_side(const struct reading *common, const struct side_arguments *arguments,
+			       struct loaded_side *side)
+{
+	side->count = arguments->inputs.count;
+	side->runs = xcalloc(side->count, sizeof(*side->runs));
+	side->views = xcalloc(side->count, sizeof(*side->views));
+	for (size_t i = 0; i < side->count; i++) {
+		struct loaded_run *run = &side->runs[i];
+		struct reading reading = *common;
+		reading.inputs = (struct string_list){ &arguments->inputs.items[i], 1 };
+		if (arguments->time.given)
+			reading.range = arguments->time.range;
+		TRY(reading_load(&reading, &run->profile));
+		run->query = reading.query;
+		TRY(view_create(run->profile, &run->query, VIEW_BY_FUNCTION, &run->view));
+		side->views[i] = run->view;
+	}
+	return NULL;
+}
+
+static int64_t window_length_ns(const struct loaded_run *run)
+{
+	const struct time_window *window = &run->query.window;
+	return MIN(window->to_ns, run->profile->meta.duration_ns) - MAX(window->from_ns, 0);
+}
+
+static void warn_of_unequal_ranges(const struct loaded_run *before, const struct loaded_run *after)
+{
+	if (!before->query.has_window || !after->query.has_window)
+		return;
+	int64_t before_ns = window_length_ns(before), after_ns = window_length_ns(after);
+	if (MIN(before_ns, after_ns) < MAX(before_ns, after_ns) / 100 * 99)
+		log_warning("the ranges differ in length (%s and %s); --normalize compares shares",
+			    format_duration(before_ns).text, format_duration(after_ns).text);
+}
+
+static struct error *compare(const struct diff_arguments *arguments, const struct reading *reading,
+			     struct diff **diff)
+{
+	SCOPED(loaded_side_deinit) struct loaded_side before = {};
+	SCOPED(loaded_side_deinit) struct loaded_side after = {};
+	TRY(load_side(reading, &arguments->sides[BEFORE], &before));
+	TRY(load_side(reading, &arguments->sides[AFTER], &after));
+	if (!arguments->normalize)
+		warn_of_unequal_ranges(before.runs, after.runs);
+	const struct diff_runs sides[] = { { before.views, before.count },
+					   { after.views, after.count } };
+	return diff_create(sides, arguments->normalize, diff);
+}
+
+static bool writes_diffs(const struct format *format)
+{
+	return format == &format_text || format == &format_json || format == &format_collapsed ||
+	       format == &format_svg || format == &format_html;
+}
+
+static void write_diff(const struct diff *diff, const struct format *format,
+		       const struct report *style, FILE *out)
+{
+	if (format == &format_json)
+		diff_write_json(diff, out);
+	else if (format == &format_collapsed)
+		diff_write_collapsed(diff, out);
+	else
+		diff_write_text(diff, style, out);
+}
+
+static void announce_regression(const struct diff *diff, const char *what,
+				const struct cost costs[DIFF_SIDES])
+{
+	AUTO_FREE char *growth = diff_describe_growth(diff, costs);
+	AUTO_FREE char *name = name_shorten(what, NAME_WIDTH);
+	log_warning("regression: %s changed by %s", name, growth);
+}
+
+static bool has_regressed(const struct diff *diff, double percent)
+{
+	size_t count = 0;
+	vec_for_each(index, &diff->ranking) {
+		const struct diff_function *function = &diff->functions.items[*index];
+		if (function->significant && diff_grew_by(diff, function->costs.self, percent) &&
+		    count++ < MOST_REGRESSIONS_NAMED)
+			announce_regression(diff, function->name, function->costs.self);
+	}
+	bool total_grew = diff->total_significant && diff_grew_by(diff, diff->total, percent);
+	if (total_grew)
+		announce_regression(diff, "the total", diff->total);
+	if (!count && !total_grew)
+		log_info("nothing grew by more than %g%% and more than noise", percent);
+	return count || total_grew;
+}
+
+static struct error *check_enough_samples(const struct diff *diff)
+{
+	if (!diff->metric.is_sampled ||
+	    MIN(diff->samples[BEFORE], diff->samples[AFTER]) >= FEWEST_SAMPLES_TO_JUDGE)
+		return NULL;
+	return error_remedy(error_new("too few samples to judge: %.0f before and %.0f after",
+				      diff->samples[BEFORE], diff->samples[AFTER]),
+			    "each side needs at least %d; record for longer, or with a higher -F",
+			    FEWEST_SAMPLES_TO_JUDGE);
+}
+
+static struct error *show_diff(int argc, char **argv, bool *regressed)
+{
+	SCOPED(diff_arguments_deinit) struct diff_arguments arguments = {};
+	SCOPED(reading_deinit) struct reading reading = {};
+	SCOPED(results_deinit) struct results results = {};
+	const struct option_group groups[] = {
+		{ "Comparing", comparing_options, &arguments },
+		{ "Filters", filter_options, &reading },
+		{ "Frames", frame_options, &reading },
+		{ "Input", loading_options, &reading },
+		{ "Output", format_options, &arguments },
+		{ NULL, results_options, &results },
+		{ NULL, text_options, &arguments.style },
+		{},
+	};
+	TRY(options_parse(&diff_command, groups, argc, argv, &reading.inputs));
+	TRY(assign_operands(&arguments, &reading.inputs));
+	if (arguments.gate.given && reading.query.lines)
+		return error_usage("--fail-above judges functions, so it does not go with --lines");
+	const struct format *format;
+	TRY(format_choose(arguments.format, results.path, &format_text, &format));
+	if (!writes_diffs(format))
+		return error_remedy(error_usage("a diff cannot be written as %s", format->name),
+				    "choose text, json, collapsed, svg or html");
+	TRY(results_open(&results, format, &arguments.style));
+	GUARD(diff_destroy) struct diff *diff = NULL;
+	TRY(compare(&arguments, &reading, &diff));
+	write_diff(diff, format, &arguments.style, results.stream);
+	TRY(results_commit(&results));
+	if (!arguments.gate.given)
+		return NULL;
+	TRY(check_enough_samples(diff));
+	*regressed = has_regressed(diff, arguments.gate.percent);
+	return NULL;
+}
+
+static int run(int argc, char **argv)
+{
+	bool regressed = false;
+	int status = command_finish(&diff_command, show_diff(argc, argv, &regressed));
+	return status == EXIT_SUCCESS && regressed ? EXIT_REGRESSION : status;
+}
+
+const struct command diff_command = {
+	.name = "diff",
+	.summary = "Compare two profiles",
+	.usage = "[OPTION...] BEFORE AFTER",
+	.examples = "  cprof diff old.cprof new.cprof\n"
+		    "  cprof diff old.cprof new.cprof -o diff.svg\n"
+		    "  cprof diff --fail-above 5 --before old1.cprof --before old2.cprof \\\n"
+		    "      --after new1.cprof --after new2.cprof\n"
+		    "  cprof diff /var/lib/cprof --before-range 02:00..02:10 --after-range "
+		    "03:00..03:10\n",
+	.run = run,
+};
