@@ -21,10 +21,3 @@ void entry_list_merged(const struct view *view, bool keep_threads, struct entry_
 
 // The index after the last entry of the thread that has entry `first`.
 size_t entry_list_thread_end(const struct entry_list *list, size_t first);
-
-// The time that an entry is spread over: that of a timer's run, else 0.
-static inline double entry_span_ns(const struct view *view, const struct view_entry *entry)
-{
-	bool is_timer = view->metric.is_sampled && view->metric.unit == METRIC_NANOSECONDS;
-	return is_timer ? entry->cost.weight : 0;
-}

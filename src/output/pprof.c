@@ -3,6 +3,7 @@
 
 #include <zlib.h>
 
+#include "base/log.h"
 #include "output/entry_list.h"
 #include "output/format.h"
 #include "output/pprof_message.h"
@@ -61,6 +62,8 @@ static struct error *write_pprof(const struct report *report, FILE *out)
 {
 	GUARD(view_destroy) struct view *view = NULL;
 	TRY(view_create(report->profile, &report->query, VIEW_BY_ADDRESS, &view));
+	if (report->invert)
+		log_info("--invert does not change this format: pprof's readers turn stacks round");
 	struct pprof_options options = { .has_window = report->query.has_window,
 					 .window = report->query.window };
 	return pprof_encode(view, &options, write_message, out);

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "output/captions.h"
 #include "output/protobuf.h"
 
 // clang-format off
@@ -258,14 +259,9 @@ bool pprof_message_add(struct pprof_message *message, const struct view_entry *e
 static void write_value_type(struct pprof_message *message, unsigned field, const char *name,
 			     enum metric_unit unit)
 {
-	static const char *const units[] = {
-		[METRIC_NANOSECONDS] = "nanoseconds",
-		[METRIC_BYTES] = "bytes",
-		[METRIC_COUNT] = "count",
-	};
 	struct buffer out = {};
 	protobuf_add_number(&out, VALUE_TYPE_NAME, string_id(message, name));
-	protobuf_add_number(&out, VALUE_TYPE_UNIT, string_id(message, units[unit]));
+	protobuf_add_number(&out, VALUE_TYPE_UNIT, string_id(message, metric_unit_name(unit)));
 	protobuf_add_nested(&message->bytes, field, &out);
 }
 

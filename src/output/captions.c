@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: MIT
+#include "output/captions.h"
+
+#include "base/buffer.h"
+#include "base/text.h"
+#include "output/text/page.h"
+
+void json_printable(struct json_writer *json, const char *key, const char *text)
+{
+	AUTO_FREE char *printable = text_printable(text);
+	json_string(json, key, printable);
+}
+
+const char *profile_title(const struct profile *profile)
+{
+	uint32_t title = profile->meta.target;
+	if (!title && profile->processes.count == 1)
+		title = profile->processes.items[0].name;
+	return title ? profile_text(profile, title) : "Profile";
+}
+
+static void add_option(struct buffer *caption, const char *option, const char *value)
+{
+	buffer_printf(caption, "%s--%s%s%s", caption->size ? " " : "", option, *value ? " " : "",
+		      value);
+}
+
+static void add_options(struct buffer *caption, const char *option,
+			const struct string_list *values)
+{
+	vec_for_each(value, values)
+		add_option(caption, option, *value);
+}
+
+char *query_caption(const struct query *query)
+{
+	struct buffer caption = {};
+	add_options(&caption, "pid", &query->pids);
+	add_options(&caption, "thread", &query->threads);
+	add_options(&caption, "focus", &query->focus);
+	add_options(&caption, "ignore", &query->ignore);
+	add_options(&caption, "hide", &query->hide);
+	if (query->has_window && query->window.from_ns > 0)
+		add_option(&caption, "from", format_duration(query->window.from_ns).text);
+	if (query->has_window && query->window.to_ns != INT64_MAX)
+		add_option(&caption, "to", format_duration(query->window.to_ns).text);
+	if (query->only_hangs)
+		add_option(&caption, "hangs", "");
+	if (query->during)
+		add_option(&caption, "during", query->during);
+	if (query->older_than_ns)
+		add_option(&caption, "older-than", format_duration(query->older_than_ns).text);
+	if (query->min_total)
+		add_option(&caption, "min-total", format_count(query->min_total).text);
+	return buffer_take_text(&caption);
+}
+
+char *hang_caption(const struct view *view, const struct hang_summary *summary)
+{
+	const char *what = summary->hang->ongoing ? "Unfinished hang" : "Hang";
+	if (!summary->cause_node)
+		return xstrdup(what);
+	uint32_t frame = view->tree.nodes.items[summary->cause_node].frame;
+	return xasprintf("%s in %s", what, view_frame_function(view, frame)->name);
+}
+
+const char *metric_unit_name(enum metric_unit unit)
+{
+	return unit == METRIC_NANOSECONDS ? "nanoseconds"
+	       : unit == METRIC_BYTES	  ? "bytes"
+					  : "count";
+}
+
+const char *metric_count_noun(const struct metric *metric)
+{
+	return metric->is_sampled ? "sample" : metric->series == SERIES_CALLS ? "call" : "block";
+}
+
+bool metric_is_timer(const struct metric *metric)
+{
+	return metric->is_sampled && metric->unit == METRIC_NANOSECONDS &&
+	       text_equal(metric->event, "cpu-clock");
+}
+
+char *metric_cost_text(const struct metric *metric, struct cost cost)
+{
+	bool says_more = metric->unit != METRIC_COUNT || cost.weight != cost.count;
+	return xasprintf("%s%s%s %s%s",
+			 says_more ? format_weight(metric->unit, cost.weight).text : "",
+			 says_more ? ", " : "", format_number(cost.count).text,
+			 metric_count_noun(metric), plural(cost.count));
+}

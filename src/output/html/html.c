@@ -1,0 +1,247 @@
+// SPDX-License-Identifier: MIT
+// The viewer's page for a profile. It carries every metric, split by line, so that the reader can
+// switch without going back to the recording.
+#include "base/text.h"
+#include "output/captions.h"
+#include "output/format.h"
+#include "output/html/document.h"
+#include "output/html/packed_column.h"
+#include "output/html/shared_tree.h"
+#include "output/html/summary.h"
+#include "profile/hang_list.h"
+#include "profile/selection.h"
+
+// The query is here because its view refers to it.
+struct html_metric {
+	struct query query;
+	struct view *view;
+	uint32_t *nodes; // the page's, for each of the view's
+};
+
+struct html_page {
+	const struct report *report;
+	const struct profile *profile;
+	struct html_metric metrics[MOST_METRICS]; // the one asked for comes first
+	size_t metric_count;
+	struct shared_tree *tree;
+	struct time_window time;
+	bool *thread_shown;
+	uint32_t *thread_places;
+	struct json_writer json;
+};
+
+static void html_deinit(struct html_page *page)
+{
+	for (size_t i = 0; i < page->metric_count; i++) {
+		view_destroy(page->metrics[i].view);
+		free(page->metrics[i].nodes);
+	}
+	shared_tree_destroy(page->tree);
+	free(page->thread_shown);
+	free(page->thread_places);
+}
+
+static void note_entry(void *context, const struct view_entry *entry)
+{
+	struct html_page *page = context;
+	page->thread_shown[entry->thread] = true;
+	page->time.to_ns = MAX(page->time.to_ns, entry->time_ns);
+}
+
+static struct error *add_metric(struct html_page *page, const char *name)
+{
+	struct html_metric *metric = &page->metrics[page->metric_count];
+	metric->query = page->report->query;
+	metric->query.metric = name;
+	metric->query.lines = true;
+	TRY(view_create(page->profile, &metric->query, VIEW_BY_FUNCTION, &metric->view));
+	page->metric_count++;
+	metric->nodes = shared_tree_add_view(page->tree, metric->view);
+	view_for_each_entry(metric->view, note_entry, page);
+	return NULL;
+}
+
+static struct error *add_metrics(struct html_page *page)
+{
+	TRY(add_metric(page, page->report->query.metric));
+	struct metric metrics[MOST_METRICS];
+	size_t count = profile_metrics(page->profile, metrics);
+	for (size_t i = 0; i < count; i++) {
+		if (!text_equal(metrics[i].name, page->metrics[0].view->metric.name))
+			TRY(add_metric(page, metrics[i].name));
+	}
+	return NULL;
+}
+
+static void write_threads(struct html_page *page)
+{
+	const struct profile *profile = page->profile;
+	const struct selection *selection = view_selection(page->metrics[0].view);
+	struct json_writer *json = &page->json;
+	vec_for_each(hang, &profile->hangs)
+		page->thread_shown[hang->thread] |= selection_keeps_hang(selection, hang);
+	vec_for_each(marker, &profile->markers)
+		page->thread_shown[marker->thread] |= selection_keeps_marker(selection, marker);
+	json_begin_array(json, "threads");
+	for (uint32_t i = 0, place = 0; i < profile->threads.count; i++) {
+		if (!page->thread_shown[i])
+			continue;
+		const struct profile_thread *thread = &profile->threads.items[i];
+		const struct profile_process *process = &profile->processes.items[thread->process];
+		page->thread_places[i] = place++;
+		json_begin_object(json, NULL);
+		json_printable(json, "name", profile_text(profile, thread->name));
+		json_int(json, "tid", thread->tid);
+		json_printable(json, "process", profile_text(profile, process->name));
+		json_int(json, "pid", process->pid);
+		json_int(json, "start", html_time(thread->start_ns));
+		json_int(json, "end", html_time(MIN(thread->end_ns, page->time.to_ns)));
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
+static const char *const span_columns[] = { "thread", "start", "duration", "name", NULL };
+
+static void add_span(struct html_page *page, struct packed_column *columns, uint32_t thread,
+		     int64_t start_ns, int64_t duration_ns, const char *name)
+{
+	int64_t start_us = html_time(start_ns),
+		end_us = html_time(time_after(start_ns, duration_ns));
+	packed_column_add(&columns[0], page->thread_places[thread]);
+	packed_column_add(&columns[1], (double)start_us);
+	packed_column_add(&columns[2], duration_ns < 0 ? -1 : (double)(end_us - start_us));
+	packed_column_add(&columns[3], shared_tree_string(page->tree, name));
+}
+
+static void write_hangs(struct html_page *page)
+{
+	const struct view *view = page->metrics[0].view;
+	struct packed_column columns[ARRAY_SIZE(span_columns) - 1] = {};
+	SCOPED(hang_list_deinit) struct hang_list list;
+	hang_list_init(&list, view);
+	vec_for_each(summary, &list.hangs) {
+		const struct profile_hang *hang = summary->hang;
+		AUTO_FREE char *name = hang_caption(view, summary);
+		add_span(page, columns, hang->thread, hang->start_ns, hang->duration_ns, name);
+	}
+	packed_table_write(&page->json, "hangs", span_columns, columns);
+}
+
+static void write_markers(struct html_page *page)
+{
+	struct packed_column columns[ARRAY_SIZE(span_columns) - 1] = {};
+	vec_for_each(marker, &page->profile->markers) {
+		if (selection_keeps_marker(view_selection(page->metrics[0].view), marker))
+			add_span(page, columns, marker->thread, marker->time_ns,
+				 marker->duration_ns, profile_text(page->profile, marker->name));
+	}
+	packed_table_write(&page->json, "markers", span_columns, columns);
+}
+
+static void write_heap(struct html_page *page)
+{
+	struct packed_column columns[2] = {};
+	vec_for_each(point, &page->profile->heap_points) {
+		packed_column_add(&columns[0], (double)html_time(point->time_ns));
+		packed_column_add(&columns[1], (double)point->live_bytes);
+	}
+	packed_table_write(&page->json, "heap", (const char *[]){ "time", "bytes", NULL }, columns);
+}
+
+// For each series, what its buckets hold, or null if they hold nothing of this metric's.
+static void write_series(struct html_page *page, const struct metric *metric)
+{
+	static const enum metric_unit units[] = {
+		[VALUE_BYTES] = METRIC_BYTES,
+		[VALUE_NUMBER] = METRIC_COUNT,
+		[VALUE_NANOSECONDS] = METRIC_NANOSECONDS,
+	};
+	struct json_writer *json = &page->json;
+	json_begin_array(json, "series");
+	vec_for_each(series, &page->profile->series) {
+		if (metric->is_sampled || series->kind != metric->series ||
+		    series->value == VALUE_NONE || series->value >= ARRAY_SIZE(units)) {
+			json_null(json, NULL);
+			continue;
+		}
+		json_begin_object(json, NULL);
+		json_printable(json, "name", profile_text(page->profile, series->name));
+		json_string(json, "unit", metric_unit_name(units[series->value]));
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
+static void write_metrics(struct html_page *page)
+{
+	struct json_writer *json = &page->json;
+	AUTO_FREE uint32_t *places = shared_tree_write(page->tree, json);
+	json_begin_array(json, "metrics");
+	for (size_t i = 0; i < page->metric_count; i++) {
+		const struct view *view = page->metrics[i].view;
+		SCOPED(entry_list_deinit) struct entry_list entries = {};
+		entry_list_in_time_order(view, &entries);
+		vec_for_each(entry, &entries) {
+			entry->thread = page->thread_places[entry->thread];
+			entry->node = places[page->metrics[i].nodes[entry->node]];
+		}
+		json_break_line(json);
+		json_begin_object(json, NULL);
+		html_write_metric(json, view->metric.name, &view->metric, &entries);
+		write_series(page, &view->metric);
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
+static void write_choices(struct html_page *page)
+{
+	static const char *const first_views[] = {
+		[LAYOUT_TREE] = "flame",	  [LAYOUT_FLAT] = "functions",
+		[LAYOUT_SUMMARY] = "summary",	  [LAYOUT_HANGS] = "flame",
+		[LAYOUT_HISTOGRAM] = "histogram", [LAYOUT_MARKERS] = "markers",
+	};
+	const struct report *report = page->report;
+	struct json_writer *json = &page->json;
+	struct time_window window = report->query.has_window ? report->query.window : WHOLE_TIME;
+	AUTO_FREE char *filters = query_caption(&report->query);
+	json_string(json, "firstView", first_views[report->layout]);
+	json_bool(json, "invert", report->invert);
+	json_bool(json, "byLine", report->query.lines);
+	json_printable(json, "filters", filters);
+	json_bool(json, "hasTimes", page->profile->meta.has_times);
+	json_int(json, "from", html_time(MAX(page->time.from_ns, window.from_ns)));
+	json_int(json, "to", html_time(MIN(page->time.to_ns, window.to_ns)) + 1);
+}
+
+static struct error *write_html(const struct report *report, FILE *out)
+{
+	const struct profile *profile = report->profile;
+	SCOPED(html_deinit)
+	struct html_page page = {
+		.report = report,
+		.profile = profile,
+		.tree = shared_tree_create(),
+		.time = { 0, profile->meta.duration_ns },
+		.thread_shown = xcalloc(profile->threads.count + 1, sizeof(bool)),
+		.thread_places = xcalloc(profile->threads.count + 1, sizeof(uint32_t)),
+	};
+	TRY(add_metrics(&page));
+	html_begin(&page.json, out);
+	html_write_summary(&page.json, page.metrics[0].view);
+	write_choices(&page);
+	write_threads(&page);
+	write_hangs(&page);
+	write_markers(&page);
+	write_heap(&page);
+	write_metrics(&page);
+	html_end(&page.json);
+	return NULL;
+}
+
+const struct format format_html = {
+	.name = "html",
+	.suffixes = { ".html", ".htm" },
+	.write = write_html,
+};

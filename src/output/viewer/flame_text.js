@@ -1,0 +1,86 @@
+// What the flame graph says in words: its tooltip, status line and legend.
+import { definitions, element, legendItem, swatch } from "./dom.js";
+import { boxColour } from "./flame_paint.js";
+import { formatChange, formatCost, formatCount, formatShare, formatValue } from "./format.js";
+import { changeColour, colour, kindColour } from "./palette.js";
+import { frames, functions, isDiff, linePath, moduleName } from "./profile.js";
+
+const KINDS = {
+  program: "Program", library: "Library", kernel: "Kernel", jit: "JIT", inlined: "Inlined",
+  placeholder: "No stack",
+};
+const LONGEST_NAME = 600;
+
+const kindsPresent = new Set(functions.map(({ kind }) => kind));
+if (frames.inlined.includes(1))
+  kindsPresent.add("inlined");
+
+export function flameLegend() {
+  if (isDiff) {
+    return [[1, "Grew"], [0, "Same"], [-1, "Shrank"]].map(
+      ([change, label]) => legendItem(changeColour(change), label));
+  }
+  return [
+    Object.keys(KINDS).filter(kind => kindsPresent.has(kind))
+      .map(kind => legendItem(kindColour(kind), KINDS[kind])),
+    legendItem(colour("narrow"), "Too narrow"),
+  ];
+}
+
+function comparison(flame, box) {
+  const { metric, before, after } = flame.selection;
+  const [earlier, later] = [before, after].map(costs => flame.costOf(box, costs));
+  const relative = earlier > 0 ? formatShare(Math.abs(later - earlier), earlier) : "new";
+  return [
+    ["Change", `${formatChange(later - earlier, metric.unit)} (${relative})`],
+    ["Before", formatValue(earlier, metric.unit)],
+    ["After", formatValue(later, metric.unit)],
+  ];
+}
+
+function shares(flame, box) {
+  const { metric, weight, count } = flame.selection;
+  const describe = (part, counted) =>
+    `${formatShare(part, flame.root.weight)} · ${formatCost(metric, part, counted)}`;
+  const total = describe(box.weight, flame.costOf(box, count));
+  if (flame.inverted)
+    return [[box.depth === 1 ? "Self" : "Total", total]];
+  const [self, selfCount] = [weight, count].map(
+    values => box.nodes.reduce((sum, node) => sum + values.self[node], 0));
+  return [["Total", total], ["Self", self > 0 && describe(self, selfCount)]];
+}
+
+function figures(flame, box) {
+  return isDiff ? comparison(flame, box) : shares(flame, box);
+}
+
+export function boxTooltip(flame, box, zoomed) {
+  const { name, kind } = functions[box.function];
+  const about = [
+    kind !== "placeholder" && KINDS[kind], moduleName(box.function), box.inlined && "inlined",
+    box.inferred && "inferred from a tail call",
+    flame.byLine && linePath(frames.line[box.frame]),
+  ];
+  const withinZoom = zoomed.parent && box.depth > zoomed.depth;
+  return [
+    element("strong", null, swatch(boxColour(flame, box)),
+      name.length > LONGEST_NAME ? `${name.slice(0, LONGEST_NAME)}…` : name),
+    element("div.muted", null, about.filter(Boolean).join(" · ")),
+    definitions([
+      ...figures(flame, box),
+      ["Of the zoom", withinZoom && formatShare(box.weight, zoomed.weight)],
+    ]),
+  ];
+}
+
+export function narrowTooltip(flame, { parent, first, weight }) {
+  return [
+    element("strong", null, formatCount(parent.children.length - first, "narrow frame")),
+    element("div.muted", null,
+      `${formatShare(weight, flame.root.weight)} together. Click to zoom in.`),
+  ];
+}
+
+export function boxStatus(flame, box) {
+  return `${figures(flame, box)[0][1]} in ${functions[box.function].name}`;
+}

@@ -1,0 +1,36 @@
+// Fits a function's name into a box, keeping what tells most.
+
+// Such as "std::vector::push_back" for a name with template arguments and parameters.
+function withoutBrackets(name) {
+  let bare = name;
+  for (let earlier = ""; bare !== earlier;) {
+    earlier = bare;
+    bare = bare.replace(/(\w)<[^<>]*>/g, "$1");
+  }
+  return bare.replace(/([^.\s])\([^()]*\)( const)?$/, "$1");
+}
+
+// Ever shorter forms of a name: without brackets, then without each outer scope or folder in turn.
+function shorterForms(name) {
+  const bare = withoutBrackets(name);
+  const scopes = [...bare.matchAll(/(::|\/)(?=[^\d])/g)];
+  return [bare, ...scopes.map(scope => bare.slice(scope.index + scope[0].length))];
+}
+
+// `widthOf(character)` is in the units of `room`.
+export function fitLabel(name, room, widthOf) {
+  const measure = text => [...text].reduce((sum, character) => sum + widthOf(character), 0);
+  if (measure(name) <= room)
+    return name;
+  const forms = shorterForms(name), fitting = forms.find(form => measure(form) <= room);
+  if (fitting)
+    return fitting;
+  let cut = "", used = widthOf("…");
+  for (const character of forms[forms.length - 1]) {
+    used += widthOf(character);
+    if (used > room)
+      break;
+    cut += character;
+  }
+  return cut.length > 1 ? `${cut}…` : "";
+}

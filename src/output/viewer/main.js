@@ -1,0 +1,149 @@
+// Joins the parts: the tabs, the controls and the keys that work anywhere.
+import { byId, element, fill, onKeys } from "./dom.js";
+import { renderFlame } from "./flame.js";
+import { formatShare } from "./format.js";
+import { renderFunctions } from "./functions.js";
+import { lacksValues, renderHistogram } from "./histogram.js";
+import { renderLines } from "./lines.js";
+import { currentTheme, onSystemTheme, setTheme } from "./palette.js";
+import { hasLines, isDiff, profile } from "./profile.js";
+import { renderScope } from "./scope.js";
+import { currentSearch, currentSelection, matchedCosts } from "./selection.js";
+import { hangs, markers, renderHangs, renderMarkers } from "./spans.js";
+import { adjust, navigate, startRendering, state } from "./state.js";
+import { renderSummary, showHeader } from "./summary.js";
+import { toggleMagnified } from "./time_range.js";
+import { renderTimeline } from "./timeline.js";
+import { hideTooltip } from "./tooltip.js";
+
+const VIEWS = [
+  { id: "flame", label: "Flame graph", render: renderFlame },
+  { id: "functions", label: "Functions", render: renderFunctions },
+  { id: "lines", label: "Hot lines", render: renderLines, absent: () => !hasLines },
+  { id: "histogram", label: "Histogram", render: renderHistogram, absent: lacksValues },
+  { id: "hangs", label: "Hangs", render: renderHangs, absent: () => hangs.length === 0 },
+  { id: "markers", label: "Markers", render: renderMarkers, absent: () => markers.length === 0 },
+  { id: "summary", label: "Summary", render: renderSummary },
+];
+const search = byId("search"), help = byId("help");
+
+function availableViews() {
+  return VIEWS.filter(view => !view.absent || !view.absent(currentSelection().metric));
+}
+
+function renderTabs(available) {
+  for (const view of VIEWS) {
+    const tab = byId(`${view.id}-tab`), isCurrent = view.id === state.view;
+    tab.hidden = !available.includes(view);
+    tab.tabIndex = isCurrent ? 0 : -1;
+    tab.setAttribute("aria-selected", isCurrent);
+    byId(`${view.id}-view`).hidden = !isCurrent;
+  }
+}
+
+function renderControls() {
+  const selection = currentSelection(), matched = matchedCosts(selection, currentSearch());
+  byId("metric").value = state.metric;
+  byId("invert").hidden = state.view !== "flame";
+  byId("invert").setAttribute("aria-pressed", state.invert);
+  byId("by-line").hidden = state.view !== "flame" || !hasLines;
+  byId("by-line").setAttribute("aria-pressed", state.lines);
+  byId("theme").textContent = currentTheme() === "dark" ? "Light" : "Dark";
+  if (search.value !== state.search)
+    search.value = state.search;
+  byId("matched").textContent = !matched ? "" : matched.total[0] > 0
+    ? `${formatShare(matched.total[0], selection.weight.total[0])} matched` : "no match";
+}
+
+function render() {
+  const available = availableViews();
+  const view = available.find(({ id }) => id === state.view) || available[0];
+  state.view = view.id;
+  setTheme(state.theme);
+  hideTooltip();
+  renderTabs(available);
+  renderControls();
+  renderScope();
+  renderTimeline();
+  view.render();
+}
+
+function focusView() {
+  const panel = byId(`${state.view}-view`);
+  (panel.querySelector('[tabindex="0"]') || panel).focus({ preventScroll: true });
+}
+
+function showView(view) {
+  if (view) {
+    navigate({ view: view.id });
+    focusView();
+  }
+}
+
+function stepTab(step) {
+  const available = availableViews();
+  const next = available.findIndex(({ id }) => id === state.view) + step + available.length;
+  adjust({ view: available[next % available.length].id });
+  byId(`${state.view}-tab`).focus();
+}
+
+function nextMetric() {
+  const names = profile.metrics.map(({ name }) => name);
+  navigate({ metric: names[(names.indexOf(state.metric) + 1) % names.length] });
+}
+
+function clearOneChoice() {
+  if (state.zoom && state.view === "flame")
+    navigate({ zoom: null });
+  else if (state.search)
+    navigate({ search: "" });
+  else
+    navigate(state.range || state.window ? { range: null, window: null } : { threads: null });
+}
+
+// Each of these has a button and a key.
+const COMMANDS = [
+  ["invert", "i", () => navigate({ view: "flame", invert: !state.invert, zoom: null })],
+  ["by-line", "l", () => navigate({ view: "flame", lines: hasLines && !state.lines })],
+  ["theme", "t", () => adjust({ theme: currentTheme() === "dark" ? "light" : "dark" })],
+  ["show-help", "?", () => help.showModal()],
+];
+
+function setUpControls() {
+  fill(byId("tabs"), VIEWS.map(({ id, label }) => element("button", {
+    "id": `${id}-tab`, "type": "button", "role": "tab", "aria-controls": `${id}-view`,
+    "click": () => navigate({ view: id }),
+  }, label)));
+  fill(byId("metric"), profile.metrics.map(({ name }) => element("option", { value: name }, name)));
+  byId("metric-label").hidden = profile.metrics.length < 2;
+  byId("metric-label").firstChild.textContent = isDiff ? "Widths " : "Metric ";
+  byId("metric").addEventListener("change", ({ target }) => navigate({ metric: target.value }));
+  search.addEventListener("input", () => adjust({ search: search.value }));
+  byId("close-help").addEventListener("click", () => help.close());
+  for (const [id, , run] of COMMANDS)
+    byId(id).addEventListener("click", run);
+}
+
+function setUpKeys() {
+  const keys = { "/": () => search.select(), "m": nextMetric, "z": toggleMagnified };
+  keys.Escape = clearOneChoice;
+  COMMANDS.forEach(([, key, run]) => keys[key] = run);
+  VIEWS.forEach((_, i) => keys[i + 1] = () => showView(availableViews()[i]));
+  for (const [key, run] of Object.entries(keys))
+    keys[key] = ({ target }) => !help.open && !target.matches("input, select") && run();
+  onKeys(document.body, keys);
+  onKeys(byId("tabs"), { ArrowLeft: () => stepTab(-1), ArrowRight: () => stepTab(1) });
+  onKeys(search, {
+    Enter: focusView,
+    Escape() {
+      adjust({ search: "" });
+      focusView();
+    },
+  });
+}
+
+showHeader();
+setUpControls();
+setUpKeys();
+onSystemTheme(render);
+startRendering(render);

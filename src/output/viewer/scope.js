@@ -1,0 +1,42 @@
+// Says what is being counted, with a button to undo each choice that narrows it.
+import { byId, element, fill } from "./dom.js";
+import {
+  formatChange, formatCost, formatCount, formatDuration, formatShare, formatTime, formatValue,
+} from "./format.js";
+import { isDiff, profile, threadLabel } from "./profile.js";
+import { currentSelection } from "./selection.js";
+import { navigate, state } from "./state.js";
+import { canMagnify, toggleMagnified } from "./time_range.js";
+
+function describeTotal({ metric, weight, count, before, after }) {
+  if (!isDiff)
+    return `${metric.name}: ${formatCost(metric, weight.total[0], count.total[0])}`;
+  const [earlier, later] = [before.total[0], after.total[0]];
+  const relative = earlier > 0 ? ` (${formatShare(Math.abs(later - earlier), earlier)})` : "";
+  return `${profile.compared}: ${formatValue(earlier, metric.unit)} before, ` +
+    `${formatValue(later, metric.unit)} after, ` +
+    formatChange(later - earlier, metric.unit) + relative;
+}
+
+function chip(name, label) {
+  return element("button.chip",
+    { type: "button", title: "Clear", click: () => navigate({ [name]: null }) }, label);
+}
+
+function describeRange([from, to]) {
+  const time = at => formatTime(at, (to - from) / 100);
+  return `${time(from)} to ${time(to)} (${formatDuration(to - from)})`;
+}
+
+export function renderScope() {
+  const { range, threads, zoom } = state;
+  byId("total").textContent = describeTotal(currentSelection());
+  fill(byId("chips"),
+    profile.filters && element("span.muted", null, `written with ${profile.filters}`),
+    threads && chip("threads",
+      threads.length > 1 ? formatCount(threads.length, "thread") : threadLabel(threads[0])),
+    range && chip("range", describeRange(range)),
+    (range || state.window) && element("button", { type: "button", click: toggleMagnified },
+      canMagnify() ? "Magnify" : "Show all time"),
+    zoom && state.view === "flame" && chip("zoom", "Zoomed"));
+}

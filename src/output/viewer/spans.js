@@ -1,0 +1,53 @@
+// Hangs and markers: the things that happen at a time on a thread, and their tables.
+import { byId, fill } from "./dom.js";
+import { formatDuration, formatTime } from "./format.js";
+import { unpackTable } from "./packed.js";
+import { profile, threadLabel, threads } from "./profile.js";
+import { navigate } from "./state.js";
+import { Table } from "./table.js";
+import { remembered } from "./util.js";
+
+// An instant has a negative length.
+function readSpans(packed, isHang) {
+  const { thread, start, duration, name } = unpackTable(packed,
+    { thread: Int32Array, start: Float64Array, duration: Float64Array, name: Int32Array });
+  return Array.from(thread, (_, i) => ({
+    isHang, thread: thread[i], start: start[i], end: start[i] + Math.max(0, duration[i]),
+    isInstant: duration[i] < 0, name: profile.strings[name[i]],
+  }));
+}
+
+export const hangs = readSpans(profile.hangs, true);
+export const markers = readSpans(profile.markers, false);
+
+export const spansByThread = threads.map(() => []);
+for (const span of hangs.concat(markers))
+  spansByThread[span.thread].push(span);
+
+// An instant stands for the time until its thread's next of the same name, as a frame's tick does.
+export function scopeOf(span) {
+  const next = span.isInstant && spansByThread[span.thread].find(
+    other => other.name === span.name && other.start > span.start);
+  const end = !span.isInstant ? span.end : next ? next.start : profile.to;
+  return { range: [span.start, Math.max(end, span.start + 1)], threads: [span.thread] };
+}
+
+function showTable(id, label, spans, nameLabel, order) {
+  const threadOf = span => threadLabel(span.thread), nameOf = span => span.name;
+  const columns = [{
+    id: "start", label: "Start", numeric: true, value: span => span.start,
+    text: span => formatTime(span.start, 1000),
+  }, {
+    id: "length", label: "Length", numeric: true, value: span => span.end - span.start,
+    text: span => span.isInstant ? "" : formatDuration(span.end - span.start),
+  },
+  { id: "thread", label: "Thread", classes: ".aside", value: threadOf, text: threadOf },
+  { id: "name", label: nameLabel, value: nameOf, text: nameOf, title: nameOf }];
+  const onChoose = span => navigate({ ...scopeOf(span), view: "flame", zoom: null });
+  fill(byId(id), new Table({ label, columns, order, onChoose }).show(spans).element);
+}
+
+export const renderHangs = remembered(
+  () => showTable("hangs-view", "Hangs", hangs, "What", "length"));
+export const renderMarkers = remembered(
+  () => showTable("markers-view", "Markers", markers, "Name", "-start"));
