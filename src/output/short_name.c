@@ -120,18 +120,24 @@ static char *drop_return_type(const char *name)
 	return xstrdup(name);
 }
 
-// Drops the first "scope::", at any depth, unless it is the last one.
-static char *drop_first_scope(const char *name)
+static bool is_word_byte(char byte)
 {
-	const char *end = strstr(name, "::");
-	while (end && end > name && !isalnum((unsigned char)end[-1]) && end[-1] != '_')
-		end = strstr(end + 2, "::");
-	if (!end || !strstr(end + 2, "::"))
+	return isalnum((unsigned char)byte) || byte == '_';
+}
+
+// Drops the first word that `separator` follows, at any depth.
+static char *drop_first_scope(const char *name, const char *separator, bool spare_last)
+{
+	size_t length = strlen(separator);
+	const char *end = strstr(name, separator);
+	while (end && (end == name || !is_word_byte(end[-1])))
+		end = strstr(end + length, separator);
+	if (!end || (spare_last && !strstr(end + length, separator)))
 		return xstrdup(name);
 	const char *start = end;
-	while (start > name && (isalnum((unsigned char)start[-1]) || start[-1] == '_'))
+	while (start > name && (is_word_byte(start[-1]) || start[-1] == '.' || start[-1] == '-'))
 		start--;
-	return xasprintf("%.*s%s", (int)(start - name), name, end + 2);
+	return xasprintf("%.*s%s", (int)(start - name), name, end + length);
 }
 
 static const char *skip_characters(const char *text, size_t count)
@@ -171,7 +177,10 @@ char *name_shorten(const char *name, size_t width)
 	    fits_as(&text, empty_brackets(text, 0, "<"), width))
 		return text;
 	for (int i = 0; i < MOST_SCOPES_DROPPED; i++)
-		if (fits_as(&text, drop_first_scope(text), width))
+		if (fits_as(&text, drop_first_scope(text, "/", false), width))
+			return text;
+	for (int i = 0; i < MOST_SCOPES_DROPPED; i++)
+		if (fits_as(&text, drop_first_scope(text, "::", true), width))
 			return text;
 	fits_as(&text, cut_middle(text, width), width);
 	return text;

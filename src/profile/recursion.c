@@ -44,7 +44,7 @@ struct placement {
 struct recursion *fold_recursion(const struct view *view, struct call_tree *folded)
 {
 	const struct call_tree *tree = &view->tree;
-	struct recursion *recursions = xcalloc(view->frames.count + 1, sizeof(*recursions));
+	struct recursion *recursions = xcalloc(tree->nodes.count, sizeof(*recursions));
 	AUTO_FREE struct placement *placed = xcalloc(tree->nodes.count, sizeof(*placed));
 	SCOPED(map_deinit) struct map children = {};
 	*folded = (struct call_tree){};
@@ -60,9 +60,9 @@ struct recursion *fold_recursion(const struct view *view, struct call_tree *fold
 			      : call_tree_child(folded, &children, parent.node, node->frame),
 			cycle == 1 ? parent.in_a_row + 1 : 1,
 		};
-		for (unsigned k = 0; k < cycle; k++)
-			recursions[end.frames[k]].folded = true;
-		uint32_t *most = &recursions[end.frames[0]].most_in_a_row;
+		for (unsigned k = cycle; k < 2 * cycle; k++)
+			recursions[end.nodes[k]].folded = true;
+		uint32_t *most = &recursions[placed[i].node].most_in_a_row;
 		*most = MAX(*most, placed[i].in_a_row);
 		cost_add(&folded->nodes.items[placed[i].node].self, node->self);
 	}

@@ -6,11 +6,12 @@
 
 #include "profile/view.h"
 
-// For a plain frame of the view.
 struct recursion {
-	bool folded;		// repeats of it were dropped somewhere
+	bool folded;		// repeats of it were dropped
 	uint32_t most_in_a_row; // if it calls itself, how deep that went
 };
 
-// Returns an entry for each of the view's frames, which the caller frees.
+#define NO_RECURSION ((struct recursion){})
+
+// Returns an entry for each node of `folded`, which the caller frees.
 struct recursion *fold_recursion(const struct view *view, struct call_tree *folded);

@@ -20,7 +20,7 @@ static void print_rows(struct text_report *text, const struct function_cost *row
 		text_print_share(text, row->total);
 		text_print_weight(text, row->total);
 		page_print(&text->page, INK_PLAIN, "  ");
-		text_print_frame(text, row->frame, NO_FRAME, NULL);
+		text_print_frame(text, row->frame, NO_FRAME, NO_RECURSION);
 	}
 }
 

@@ -95,7 +95,7 @@ static void print_dominant_stack(struct text_report *text, const struct hang_sum
 			   100 * summary->stack.items[depth].share);
 		text_print_frame(text, frame_at(text, summary, depth),
 				 depth + 1 < end ? frame_at(text, summary, depth + 1) : NO_FRAME,
-				 NULL);
+				 NO_RECURSION);
 	}
 	if (first)
 		print_gap(text, first, "outer");

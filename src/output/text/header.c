@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: MIT
 // The few lines above every text report: what was recorded, how much, and whether to be wary.
-#include "base/buffer.h"
+#include "base/text.h"
 #include "output/short_name.h"
 #include "output/text/page.h"
-#include "profile/spans.h"
 
 enum {
 	SPARK_COLUMNS = 32,
@@ -76,7 +75,8 @@ static void describe_total(struct buffer *line, const struct metric *metric, str
 			   : metric->series == SERIES_CALLS	? "call"
 			   : metric->series == SERIES_ALLOCATED ? "allocation"
 								: "block";
-	buffer_printf(line, "%s: ", metric->name);
+	if (!text_equal(metric->name, "samples"))
+		buffer_printf(line, "%s: ", metric->name);
 	if (metric->unit != METRIC_COUNT || total.weight != total.count)
 		buffer_printf(line, "%s in ", weight.text);
 	buffer_printf(line, "%s %s%s", count.text, noun, plural(total.count));

@@ -90,12 +90,13 @@ static void print_caller_costs(struct text_report *text, const struct view_node 
 	page_print(&text->page, INK_FAINT, "%7s%10.1f%%    ", "", text_share(text, node->total));
 }
 
-static void print_root(struct text_report *text, const struct view_node *root)
+static void print_root(struct text_report *text, const struct view_node *root,
+		       struct recursion mark)
 {
 	text_print_share(text, root->total);
 	text_print_weight(text, root->total);
 	page_print(&text->page, INK_PLAIN, "  ");
-	text_print_frame(text, root->frame, NO_FRAME, NULL);
+	text_print_frame(text, root->frame, NO_FRAME, mark);
 }
 
 static void print_what_was_cut(struct text_report *text, struct hottest hottest, bool cut_callers)
@@ -123,6 +124,21 @@ static struct invert_limits limits_for(const struct text_report *text, struct ho
 				       MOST_CALLER_LINES + 1 };
 }
 
+// An inverted node joins many stacks, so it says only that its function recurses in some.
+static struct recursion *mark_recursive(const struct view *view, const struct call_tree *folded,
+					const struct recursion *recursions,
+					const struct call_tree *inverted)
+{
+	const struct view_frame *frames = view->frames.items;
+	AUTO_FREE bool *recurses = xcalloc(view->frames.count, sizeof(*recurses));
+	for (size_t i = 1; i < folded->nodes.count; i++)
+		recurses[frames[folded->nodes.items[i].frame].plain] |= recursions[i].folded;
+	struct recursion *marks = xcalloc(inverted->nodes.count, sizeof(*marks));
+	for (size_t i = 1; i < inverted->nodes.count; i++)
+		marks[i].folded = recurses[frames[inverted->nodes.items[i].frame].plain];
+	return marks;
+}
+
 static double weight_of_ends(const struct outline *outline, uint32_t root)
 {
 	double weight = outline->tree->nodes.items[root].self.weight;
@@ -142,11 +158,11 @@ void text_print_inverted(struct text_report *text)
 	tree_links_init(&links, &tree, text->view, CHILDREN_HEAVIEST_FIRST);
 	AUTO_FREE bool *shown = xcalloc(tree.nodes.count, sizeof(*shown));
 	memset(shown, text->report->has_min_percent, tree.nodes.count);
-	SCOPED(outline_deinit) struct outline outline = { text->view, &tree, &links, shown };
+	AUTO_FREE struct recursion *marks = mark_recursive(text->view, &folded, recursions, &tree);
+	SCOPED(outline_deinit) struct outline outline = { text->view, &tree, &links, shown, marks };
 
 	page_print(&text->page, INK_BOLD, "%7s%11s  function, then its callers", "self", "");
 	page_end_line(&text->page);
-	text->recursions = recursions;
 	bool cut_callers = false;
 	uint32_t root = links.first_child[0];
 	for (size_t i = 0; i < hottest.count && root; i++, root = links.next_sibling[root]) {
@@ -156,10 +172,9 @@ void text_print_inverted(struct text_report *text)
 		choose_callers(&outline, shown, root,
 			       MIN(MAX(lines, FEWEST_CALLER_LINES), MOST_CALLER_LINES));
 		outline_build(&outline, root, SIZE_MAX);
-		print_root(text, &tree.nodes.items[root]);
+		print_root(text, &tree.nodes.items[root], marks[root]);
 		outline_print(&outline, text, print_caller_costs);
 		cut_callers |= weight_of_ends(&outline, root) < weight * (1 - 1e-9);
 	}
-	text->recursions = NULL;
 	print_what_was_cut(text, hottest, cut_callers);
 }

@@ -132,7 +132,8 @@ void outline_print(const struct outline *outline, struct text_report *text,
 		} else {
 			bool follows = node->parent && !after_gap;
 			text_print_frame(text, node->frame,
-					 follows ? nodes[node->parent].frame : NO_FRAME, NULL);
+					 follows ? nodes[node->parent].frame : NO_FRAME,
+					 outline->recursions[row->node]);
 		}
 		after_gap = row->elided;
 	}

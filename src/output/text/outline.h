@@ -18,7 +18,8 @@ struct outline {
 	const struct view *view;
 	const struct call_tree *tree;
 	const struct tree_links *links;
-	const bool *shown; // for each node
+	const bool *shown;		    // for each node
+	const struct recursion *recursions; // likewise
 	// A longer chain of only children loses those of its middle that weigh less than `notable`
 	// by themselves. 0 keeps all.
 	size_t longest_chain;

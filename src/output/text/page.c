@@ -92,7 +92,10 @@ static char *bracket_notes(const char *notes, const char *module)
 {
 	if (!*notes && !*module)
 		return xstrdup("");
-	AUTO_FREE char *raw = xasprintf("  [%s%s%s]", notes, *notes && *module ? ", " : "", module);
+	// Such as "[vdso]", which needs no second pair.
+	bool bracketed = *module == '[' && text_ends_with(module, "]");
+	AUTO_FREE char *raw = xasprintf("  [%s%s%.*s]", notes, *notes && *module ? ", " : "",
+					(int)strlen(module) - 2 * bracketed, module + bracketed);
 	return text_printable(raw);
 }
 
@@ -199,12 +202,6 @@ static void add_frame_notes(struct buffer *notes, const struct text_report *text
 		add_note(notes, "kernel");
 	if (view_function_is_group(function))
 		add_note(notes, function->kind == FRAME_PROCESS ? "process" : "thread");
-	const struct recursion *recursion =
-		text->recursions ? &text->recursions[frame->plain] : NULL;
-	if (recursion && recursion->folded)
-		add_note(notes, "recursive");
-	if (recursion && recursion->most_in_a_row > 1)
-		buffer_printf(notes, " up to %s deep", format_count(recursion->most_in_a_row).text);
 	uint32_t aliases = view->profile->functions.items[function->function].aliases;
 	if (!frame->inlined)
 		add_aliases(notes, profile_text(view->profile, aliases), text->page.full_names);
@@ -223,13 +220,16 @@ static const char *module_to_name(const struct view *view, uint32_t frame, uint3
 	return text_equal(name, "[unknown]") ? NULL : name;
 }
 
-void text_print_frame(struct text_report *text, uint32_t frame, uint32_t previous, const char *note)
+void text_print_frame(struct text_report *text, uint32_t frame, uint32_t previous,
+		      struct recursion recursion)
 {
 	const struct view_function *function = view_frame_function(text->view, frame);
 	SCOPED(buffer_deinit) struct buffer notes = {};
 	add_frame_notes(&notes, text, frame);
-	if (note)
-		add_note(&notes, note);
+	if (recursion.folded)
+		add_note(&notes, "recursive");
+	if (recursion.most_in_a_row > 1)
+		buffer_printf(&notes, " ×%s", format_count(recursion.most_in_a_row).text);
 	AUTO_FREE char *suffix = frame_suffix(text->view, frame, true);
 	enum ink ink = view_function_is_group(function) ? INK_BOLD
 		       : function->kind == FRAME_KERNEL ? INK_COOL
@@ -251,14 +251,13 @@ void text_print_stack(struct text_report *text, uint32_t node, unsigned indent, 
 			unshown++;
 			continue;
 		}
-		size_t repeats = 1;
+		uint32_t repeats = 1;
 		for (; nodes[node].parent && nodes[nodes[node].parent].frame == frame; repeats++)
 			node = nodes[node].parent;
 		if (unshown)
 			break;
-		AUTO_FREE char *note = xasprintf("recursive %s deep", format_count(repeats).text);
 		page_print(&text->page, INK_PLAIN, "%*s", indent, "");
-		text_print_frame(text, frame, previous, repeats > 1 ? note : NULL);
+		text_print_frame(text, frame, previous, (struct recursion){ repeats > 1, repeats });
 		previous = frame;
 	}
 	if (!unshown)
@@ -268,7 +267,7 @@ void text_print_stack(struct text_report *text, uint32_t node, unsigned indent, 
 	page_end_line(&text->page);
 	for (; node; node = nodes[node].parent) {
 		page_print(&text->page, INK_PLAIN, "%*s", indent, "");
-		text_print_frame(text, nodes[node].frame, NO_FRAME, NULL);
+		text_print_frame(text, nodes[node].frame, NO_FRAME, NO_RECURSION);
 	}
 }
 

@@ -52,7 +52,6 @@ struct text_report {
 	const struct report *report;
 	const struct view *view;
 	struct trust trust;
-	const struct recursion *recursions; // NULL unless recursion was folded
 };
 
 // Shares are of the view's total, from 0 to 100.
@@ -64,10 +63,11 @@ void text_print_weight(struct text_report *text, struct cost cost);
 
 #define NO_FRAME UINT32_MAX
 // A frame's name and marks, and the end of the line. Its module is named unless the frame on the
-// line before, `previous`, is in the same one. `note` is one more mark, or NULL.
+// line before, `previous`, is in the same one.
 void text_print_frame(struct text_report *text, uint32_t frame, uint32_t previous,
-		      const char *note);
+		      struct recursion recursion);
 // A node's stack, innermost first and indented, with at most `most` lines of frames.
+// and indented, with at most `most` lines of frames.
 void text_print_stack(struct text_report *text, uint32_t node, unsigned indent, size_t most);
 // "server (tid 12)". The caller frees it.
 char *thread_label(const struct profile *profile, uint32_t thread);

@@ -100,14 +100,13 @@ void text_print_tree(struct text_report *text)
 	SCOPED(tree_links_deinit) struct tree_links links;
 	tree_links_init(&links, &tree, text->view, CHILDREN_HEAVIEST_FIRST);
 	AUTO_FREE bool *shown = xcalloc(tree.nodes.count, sizeof(*shown));
-	SCOPED(outline_deinit) struct outline outline = { text->view, &tree, &links, shown };
+	SCOPED(outline_deinit)
+	struct outline outline = { text->view, &tree, &links, shown, recursions };
 	struct detail detail;
 	bool all_rows = choose_detail(&outline, shown, text->report, &detail);
 
 	page_print(&text->page, INK_BOLD, "%7s%11s%7s  call tree", "total", "", "self");
 	page_end_line(&text->page);
-	text->recursions = recursions;
 	outline_print(&outline, text, print_costs);
-	text->recursions = NULL;
 	print_what_was_cut(text, &outline, detail, all_rows);
 }
