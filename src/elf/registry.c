@@ -186,9 +186,11 @@ static void open_vdso(struct pinned_file *file, const struct origin *origin,
 		      const struct mapping_info *mapping)
 {
 	file->is_vdso = true;
-	file->fd = vdso_copy_from_kernel(is_low(mapping));
+	file->fd = vdso_copy_own(is_low(mapping));
 	if (file->fd < 0 && origin->task)
 		file->fd = vdso_copy_from_process(origin->task, mapping);
+	if (file->fd < 0 && is_low(mapping))
+		file->fd = vdso_copy_32_bit();
 	if (file->fd < 0 || fstat(file->fd, &file->status) < 0)
 		file->problem = xstrdup("its process had gone, or its memory may not be read");
 }

@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: MIT
 #include "elf/vdso.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <spawn.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #include "base/file.h"
 #include "elf/headers.h"
@@ -12,6 +15,7 @@
 enum {
 	VDSO_MAX_BYTES = 64 << 10,
 	PAGE_BYTES = 4096,
+	PROBE_SVMA = 0x8048000,
 };
 
 // The section headers come last in the image.
@@ -25,15 +29,17 @@ static size_t image_size(const uint8_t *image)
 	return header->e_shoff + header->e_shnum * sizeof(Elf32_Shdr);
 }
 
-static int create_memfd(void)
+static int keep_bytes(const void *bytes, size_t size)
 {
-	return memfd_create("vdso", MFD_CLOEXEC);
+	AUTO_CLOSE int fd = memfd_create("cprof-vdso", MFD_CLOEXEC);
+	return fd >= 0 && file_write_all(fd, bytes, size) == 0 ? take_fd(&fd) : -1;
 }
 
-static int keep_image(const uint8_t *image, size_t size)
+static int keep_image(const uint8_t *image, size_t most)
 {
-	AUTO_CLOSE int fd = create_memfd();
-	return fd >= 0 && file_write_all(fd, image, size) == 0 ? take_fd(&fd) : -1;
+	if (memcmp(image, ELFMAG, SELFMAG) != 0)
+		return -1;
+	return keep_bytes(image, MIN(image_size(image), most));
 }
 
 int vdso_copy_from_process(pid_t task, const struct mapping_info *mapping)
@@ -44,17 +50,89 @@ int vdso_copy_from_process(pid_t task, const struct mapping_info *mapping)
 	AUTO_FREE char *path = xasprintf("/proc/%d/mem", task);
 	AUTO_CLOSE int memory = open(path, O_RDONLY | O_CLOEXEC);
 	AUTO_FREE uint8_t *image = xmalloc(size);
-	if (memory < 0 || file_read_at(memory, image, size, mapping->start_avma) < 0 ||
-	    memcmp(image, ELFMAG, SELFMAG) != 0)
+	if (memory < 0 || file_read_at(memory, image, size, mapping->start_avma) < 0)
 		return -1;
-	return keep_image(image, MIN(image_size(image), size));
+	return keep_image(image, size);
 }
 
-int vdso_copy_from_kernel(bool is_32_bit)
+int vdso_copy_own(bool is_32_bit)
 {
-	// NOLINTNEXTLINE(performance-no-int-to-ptr): the auxiliary vector holds an address
-	const uint8_t *own_image = (const uint8_t *)getauxval(AT_SYSINFO_EHDR);
-	if (!own_image || is_32_bit != (sizeof(void *) == 4))
+	const uint8_t *image = (const uint8_t *)getauxval(AT_SYSINFO_EHDR);
+	if (!image || is_32_bit != (sizeof(void *) == 4))
 		return -1;
-	return keep_image(own_image, image_size(own_image));
+	return keep_image(image, VDSO_MAX_BYTES);
+}
+
+// Writes its own vDSO to standard output, and exits. It expects one argument and no environment.
+static const uint8_t probe_code[] = {
+	0x8d, 0x74, 0x24,
+	0x10,		  //    lea 16(%esp), %esi   # the auxiliary vector
+	0xad, 0x92, 0xad, // 1: lodsl; xchg %eax, %edx; lodsl
+	0x85, 0xd2, 0x74,
+	0x17,			     //    test %edx, %edx; jz 2f
+	0x83, 0xfa, AT_SYSINFO_EHDR, //    cmp $AT_SYSINFO_EHDR, %edx
+	0x75, 0xf4, 0x91,	     //    jne 1b; xchg %eax, %ecx
+	0xb8, 4,    0,
+	0,    0, //    mov $SYS_write, %eax
+	0xbb, 1,    0,
+	0,    0, //    mov $1, %ebx
+	0xba, 0,    0,
+	1,    0,    //    mov $VDSO_MAX_BYTES, %edx
+	0xcd, 0x80, //    int $0x80            # stops at the mapping's end
+	0xb8, 1,    0,
+	0,    0,    // 2: mov $SYS_exit, %eax
+	0xcd, 0x80, //    int $0x80
+};
+
+static int create_probe(void)
+{
+	struct probe {
+		Elf32_Ehdr file;
+		Elf32_Phdr segment;
+		uint8_t code[sizeof(probe_code)];
+	} probe = {
+		.file = { .e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS32, ELFDATA2LSB,
+				       EV_CURRENT },
+			  .e_type = ET_EXEC,
+			  .e_machine = EM_386,
+			  .e_version = EV_CURRENT,
+			  .e_entry = PROBE_SVMA + offsetof(struct probe, code),
+			  .e_phoff = offsetof(struct probe, segment),
+			  .e_ehsize = sizeof(Elf32_Ehdr),
+			  .e_phentsize = sizeof(Elf32_Phdr),
+			  .e_phnum = 1 },
+		.segment = { .p_type = PT_LOAD,
+			     .p_vaddr = PROBE_SVMA,
+			     .p_filesz = sizeof(probe),
+			     .p_memsz = sizeof(probe),
+			     .p_flags = PF_R | PF_X,
+			     .p_align = PAGE_BYTES },
+	};
+	memcpy(probe.code, probe_code, sizeof(probe_code));
+	return keep_bytes(&probe, sizeof(probe));
+}
+
+static void run_probe(int output_fd)
+{
+	AUTO_CLOSE int program = create_probe();
+	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", program);
+	posix_spawn_file_actions_t actions;
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO);
+	pid_t pid;
+	if (posix_spawn(&pid, path, &actions, NULL, (char *[]){ (char[]){ "cprof-vdso" }, NULL },
+			(char *[]){ NULL }) == 0)
+		TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+	posix_spawn_file_actions_destroy(&actions);
+}
+
+int vdso_copy_32_bit(void)
+{
+	AUTO_CLOSE int output = keep_bytes(NULL, 0);
+	if (output < 0)
+		return -1;
+	run_probe(output);
+	AUTO_FREE uint8_t *image = xmalloc(VDSO_MAX_BYTES);
+	ssize_t size = pread(output, image, VDSO_MAX_BYTES, 0);
+	return size >= PAGE_BYTES ? keep_image(image, size) : -1;
 }

@@ -10,5 +10,7 @@
 
 // From a live process that maps it. `task` is one of its threads.
 int vdso_copy_from_process(pid_t task, const struct mapping_info *mapping);
-// The image that this kernel gives every process of that word size.
-int vdso_copy_from_kernel(bool is_32_bit);
+// cprof's own, which is every process's of that word size.
+int vdso_copy_own(bool is_32_bit);
+// The last resort, when the process has gone: runs a program of a few 32-bit instructions.
+int vdso_copy_32_bit(void);
