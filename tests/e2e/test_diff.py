@@ -1,0 +1,175 @@
+"""`cprof diff`: what changed, what is noise, and the gate."""
+
+import json
+import shutil
+
+import pytest
+from harness import build, run
+from made_profile import MadeProfile, folded
+
+
+def diff(*args):
+    return json.loads(run("diff", "--format", "json", *args).stdout)
+
+
+def rows(*args):
+    return {row["name"]: row for row in diff(*args)["functions"]}
+
+
+def profile(name, **counts):
+    return folded(name, *(f"main;{function} {count}" for function, count in counts.items()))
+
+
+def runs(option, *totals):
+    inputs = [profile(f"{option}{i}.folded", work=total, rest=1000) for i, total in enumerate(totals)]
+    return [word for name in inputs for word in (f"--{option}", name)]
+
+
+@pytest.fixture
+def pair():
+    return (profile("old.folded", slow=1000, same=1000, gone=200, noisy=100),
+            profile("new.folded", slow=1600, same=1000, fresh=100, noisy=110))
+
+
+def test_text(pair):
+    assert run("diff", *pair).stdout == """\
+samples: 2,300 before, 2,810 after: +510 (+22.2%), more than noise
+2,300 and 2,810 samples in one run a side; run-to-run noise is unknown
+
+     change in self       before      after   in total  function
+      +600   +26.1% *      1,000      1,600       +600  slow
+      -200    -8.7% *        200          0       -200  gone  [only before]
+      +100    +4.3% *          0        100       +100  fresh  [only after]
+       +10    +0.4%          100        110        +10  noisy
+         0    +0.0%        1,000      1,000          0  same
+
+* marks a change that is more than noise.
+"""
+    assert "4 more functions not shown" in run("diff", *pair, "--top", 1).stdout
+    assert "fresh" not in run("diff", *pair, "--min-percent", 5).stdout
+
+
+def test_json(pair):
+    result = diff(*pair)
+    assert (result["metric"], result["before"], result["after"]) == ("samples", 2300, 2810)
+    keys = "name", "self_before", "self_after", "total_before", "total_after", "significant"
+    assert [tuple(row[key] for key in keys) for row in result["functions"]] == [
+        ("slow", 1000, 1600, 1000, 1600, True),
+        ("gone", 200, 0, 200, 0, True),
+        ("fresh", 0, 100, 0, 100, True),
+        ("noisy", 100, 110, 100, 110, False),
+        ("main", 0, 0, 2300, 2810, False),
+        ("same", 1000, 1000, 1000, 1000, False),
+    ]
+
+
+def test_collapsed_takes_the_filters(pair):
+    run("diff", *pair, "--ignore", "same|noisy", "-o", "diff.folded")
+    assert open("diff.folded").read() == "main;fresh 0 100\nmain;gone 200 0\nmain;slow 1000 1600\n"
+
+
+def test_normalize_compares_shares():
+    old, twice = profile("old.folded", a=3000, b=1000), profile("twice.folded", a=6000, b=2000)
+    run("diff", old, twice, "--fail-above", 5, status=3)
+    run("diff", old, twice, "--fail-above", 0, "--normalize")
+    assert run("diff", old, twice, "--normalize", "--format", "collapsed").stdout == (
+        "main;a 6000 6000\nmain;b 2000 2000\n")
+    shifted = profile("shifted.folded", a=990, b=1000, c=10)
+    assert list(rows(old, shifted, "--normalize"))[0] == "b"
+    run("diff", old, shifted, "--normalize", "--fail-above", 24, status=3)
+    run("diff", old, shifted, "--normalize", "--fail-above", 26)
+
+
+@pytest.mark.parametrize("after, percent, status", [
+    ({"a": 60_000, "b": 40_000}, 5, 3),  # one function, with the total unchanged
+    ({"a": 54_000, "b": 54_000}, 5, 3),  # the total, with no function over the limit
+    ({"a": 55_000, "b": 50_000}, 5, 0),  # exactly the limit
+    ({"a": 55_001, "b": 50_000}, 5, 3),
+    ({"a": 50_300, "b": 50_000}, 0, 0),  # noise
+    ({"a": 10_000, "b": 50_000}, 0, 0),  # faster
+])
+def test_gate(after, percent, status):
+    before = profile("old.folded", a=50_000, b=50_000)
+    result = run("diff", before, profile("new.folded", **after), "--fail-above", percent,
+                 status=status)
+    assert ("regression" in result.stderr) == (status == 3) and "before" in result.stdout
+
+
+def test_several_runs_bring_in_their_noise():
+    gate = "diff", "--fail-above", 5
+    run(*gate, *runs("before", 50_000), *runs("after", 58_000), status=3)
+    run(*gate, *runs("before", 50_000, 60_000, 40_000), *runs("after", 58_000, 68_000, 48_000))
+    steady = [*runs("before", 50_000, 50_500, 49_500), *runs("after", 58_000, 58_600)]
+    run(*gate, *steady, status=3)
+    assert (rows(*steady)["work"]["self_before"], diff(*steady)["after"]) == (50_000, 59_300)
+
+
+def test_what_cannot_be_judged_exits_with_1(pair):
+    few = profile("few.folded", a=5), profile("more.folded", a=12)
+    assert "too few samples" in run("diff", *few, "--fail-above", 5, status=1).stderr
+    run("diff", *few)
+    bytes_ = MadeProfile(modes=["alloc"]).tally("allocated", "main", 8).save("alloc.json")
+    time = MadeProfile().run("main", 500).save()
+    assert "unlike metrics" in run("diff", time, bytes_, "--fail-above", 5, status=1).stderr
+    assert "missing" in run("diff", pair[0], "missing", "--fail-above", 5, status=1).stderr
+
+
+@pytest.mark.parametrize("words", ["a", "a b c", "a b --format pprof", "a b --fail-above x",
+                                   "a b --before-range 5", "a b --lines --fail-above 1"])
+def test_wrong_usage(words):
+    run("diff", *words.split(), status=2)
+
+
+def test_exact_metrics_have_no_sampling_noise():
+    old, new = (MadeProfile(modes=["alloc"]).tally("allocated", "main", 100, count).save(f"{count}")
+                for count in (10, 11))
+    run("diff", old, new, "--fail-above", 5, status=3)
+    run("diff", old, old, "--fail-above", 0)
+
+
+def test_costs_compare_across_frequencies():
+    slow = MadeProfile(frequency_hz=100).run("main;a", 3000).save("slow.json")
+    fast = MadeProfile(frequency_hz=1000).run("main;a", 3000).save("fast.json")
+    run("diff", slow, fast, "--fail-above", 0)
+    assert run("diff", slow, fast, "--format", "collapsed").stdout == "app;main;a 3000 3000\n"
+
+
+def test_functions_match_across_builds():
+    old = MadeProfile(target="old").run("main;?100", 100, process="old").run("main;f#/o/a.c", 100)
+    old.run("main;f#/o/b.c", 50).run("main;crc@libz.so.1", 70).run("main;?10@libc.so.6", 9)
+    new = MadeProfile(target="new").run("main;?200", 100, process="new").run("main+f#/n/a.c", 100)
+    new.run("main;crc@libz.so.2", 70).run("main;?10@libc.so.6", 9)
+    assert run("diff", old.save("old"), new.save("new"), "--format", "collapsed").stdout == (
+        "new;main;[unnamed code in the program] 100 100\n"
+        "new;main;crc 70 70\n"
+        "new;main;f (a.c) 100 100\n"
+        "new;main;f (b.c) 50 0\n"
+        "new;main;libc.so.6+0x10 9 9\n")
+
+
+def test_two_ranges_of_one_folder(tmp_path):
+    (tmp_path / "folder").mkdir()
+    for second, function in enumerate(["calm", "storm"]):
+        made = MadeProfile(start_time=f"2026-01-31T03:10:0{second}.000Z").run(f"main;{function}", 900)
+        run("report", made.save(), "-o", f"folder/{second}.cprof")
+    ranges = "--before-range", "..1s", "--after-range", "2026-01-31T03:10:01Z.."
+    for inputs in ["folder"], ["folder", "folder"]:
+        found = rows(*inputs, *ranges)
+        assert (found["calm"]["self_before"], found["calm"]["self_after"]) == (900e6, 0)
+        assert (found["storm"]["self_before"], found["storm"]["self_after"]) == (0, 900e6)
+    unequal = run("diff", "folder", "--before-range", "..1s", "--after-range", "1.5s..")
+    assert "differ in length" in unequal.stderr
+
+
+def test_real_builds():
+    def record(name, *flags):
+        shutil.copy(build("reporting/planted.c", *flags), name)
+        run("record", "-o", f"{name}.cprof", "--", f"./{name}")
+        return f"{name}.cprof"
+
+    old, again, new = record("old"), record("again"), record("new", "-DPLANTED")
+    run("diff", old, again, "--fail-above", 10)
+    assert "planted" in run("diff", old, new, "--fail-above", 10, status=3).stderr
+    for options in [], ["--normalize"]:
+        first = diff(old, new, *options)["functions"][0]
+        assert first["name"] == "planted" and first["significant"] and first["self_before"] > 0
