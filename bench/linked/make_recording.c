@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: MIT
+// Writes a recording of a busy server to standard output: eight threads, and as many samples as
+// asked for, spread unevenly over 100,000 stacks. Usage: bench-make_recording SAMPLES
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "profile/file_writer.h"
+
+enum {
+	FUNCTIONS = 5000,
+	STACKS = 100000,
+	THREADS = 8,
+	FREQUENCY_HZ = 1000,
+	PERIOD_NS = NS_PER_SECOND / FREQUENCY_HZ,
+};
+
+static uint32_t random_below(uint32_t count)
+{
+	static uint64_t turn;
+	return hash_u64(++turn) % count;
+}
+
+// Low numbers come far more often, as hot code does.
+static uint32_t skewed_below(uint32_t count)
+{
+	return random_below(1 + random_below(1 + random_below(count)));
+}
+
+static void add_code(struct profile *profile)
+{
+	uint32_t module = profile_add_module(
+		profile, (struct profile_module){ profile_string(profile, "/usr/bin/server"),
+						  .kind = MODULE_KIND_PROGRAM });
+	for (uint32_t i = 1; i <= FUNCTIONS; i++) {
+		AUTO_FREE char *name =
+			xasprintf("server::Part%u::handle(server::Request const&)", i);
+		struct profile_function function = { profile_string(profile, name),
+						     .module = module };
+		struct profile_frame frame = { profile_add_function(profile, function) };
+		uint32_t location =
+			profile_add_location(profile, (struct profile_location){ i, module });
+		profile_name_location(profile, location, &frame, 1);
+	}
+	// A caller from the later half of the stacks so far makes them some 35 frames deep.
+	for (uint32_t count; (count = profile->stacks.count) <= STACKS;)
+		profile_add_stack(profile, count - 1 - random_below((count + 1) / 2),
+				  1 + skewed_below(FUNCTIONS));
+}
+
+static void add_threads(struct profile *profile)
+{
+	uint32_t name = profile_string(profile, "server");
+	vec_push(&profile->processes,
+		 (struct profile_process){ 100, name, .end_ns = STILL_RUNNING });
+	for (int i = 0; i < THREADS; i++)
+		vec_push(&profile->threads,
+			 (struct profile_thread){ 0, 100 + i, name, .end_ns = STILL_RUNNING });
+}
+
+static void write_out(struct buffer *bytes)
+{
+	fwrite(bytes->data, 1, bytes->size, stdout);
+	bytes->size = 0;
+}
+
+int main(int argc, char **argv)
+{
+	uint64_t samples;
+	struct error *error = parse_integer(argc == 2 ? argv[1] : "", 1, UINT32_MAX, &samples);
+	if (error) {
+		log_error(error);
+		return EXIT_FAILURE;
+	}
+	GUARD(profile_destroy) struct profile *profile = profile_create();
+	profile->meta = (struct profile_meta){ .frequency_hz = FREQUENCY_HZ, .has_times = true };
+	profile_add_event(profile, (struct profile_event){ profile_string(profile, "cpu-clock") });
+	add_code(profile);
+	add_threads(profile);
+	GUARD(file_writer_destroy) struct file_writer *writer = file_writer_create(profile);
+	SCOPED(buffer_deinit) struct buffer bytes = {};
+	for (uint64_t i = 0; i < samples; i++) {
+		int64_t time_ns = (int64_t)(i / THREADS) * PERIOD_NS + random_below(PERIOD_NS / 50);
+		vec_push(&profile->samples,
+			 (struct profile_sample){ time_ns, PERIOD_NS, 1, i % THREADS,
+						  STACKS - skewed_below(STACKS) });
+		profile->meta.duration_ns = time_ns + PERIOD_NS;
+		if (profile->samples.count == THREADS * FREQUENCY_HZ) {
+			file_writer_flush(writer, &bytes);
+			profile_drop_timeline(profile);
+			write_out(&bytes);
+		}
+	}
+	file_writer_finish(writer, &bytes);
+	write_out(&bytes);
+	return fflush(stdout) == 0 && !ferror(stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
