@@ -4,12 +4,10 @@
 #include "cli/commands.h"
 #include "cli/reading.h"
 #include "cli/results.h"
+#include "output/diff_graph.h"
 #include "output/diff_tables.h"
 #include "output/format.h"
 #include "output/short_name.h"
-
-#pragma weak format_svg
-#pragma weak format_html
 
 enum {
 	FEWEST_SAMPLES_TO_JUDGE = 50,
@@ -71,6 +69,8 @@ static const struct option_spec comparing_options[] = {
 static const struct option_spec format_options[] = {
 	{ "format", 0, "FORMAT", set_string, FIELD(format),
 	  "text, json, collapsed, svg or html (default: from the file's name, else text)" },
+	{ "invert", 0, NULL, set_bool, FIELD(style.invert),
+	  "turn graphs and collapsed stacks upside down" },
 	{},
 };
 
@@ -189,7 +189,11 @@ static void write_diff(const struct diff *diff, const struct format *format,
 	if (format == &format_json)
 		diff_write_json(diff, out);
 	else if (format == &format_collapsed)
-		diff_write_collapsed(diff, out);
+		diff_write_collapsed(diff, style->invert, out);
+	else if (format == &format_svg)
+		diff_write_svg(diff, style->invert, out);
+	else if (format == &format_html)
+		diff_write_html(diff, style->invert, out);
 	else
 		diff_write_text(diff, style, out);
 }

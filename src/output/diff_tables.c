@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/json_writer.h"
+#include "output/captions.h"
 #include "output/folded_lines.h"
 #include "output/text/page.h"
 
@@ -154,15 +155,10 @@ static void write_sides(struct json_writer *json, const char *before_key, const 
 
 void diff_write_json(const struct diff *diff, FILE *out)
 {
-	static const char *const units[] = {
-		[METRIC_NANOSECONDS] = "nanoseconds",
-		[METRIC_BYTES] = "bytes",
-		[METRIC_COUNT] = "count",
-	};
 	struct json_writer json = { .out = out };
 	json_begin_object(&json, NULL);
 	json_string(&json, "metric", diff->metric.name);
-	json_string(&json, "unit", units[diff->metric.unit]);
+	json_string(&json, "unit", metric_unit_name(diff->metric.unit));
 	write_sides(&json, "before", "after", diff->total);
 	json_bool(&json, "significant", diff->total_significant);
 	json_bool(&json, "normalized", diff->normalized);
@@ -188,10 +184,10 @@ void diff_write_json(const struct diff *diff, FILE *out)
 	fputc('\n', out);
 }
 
-void diff_write_collapsed(const struct diff *diff, FILE *out)
+void diff_write_collapsed(const struct diff *diff, bool invert, FILE *out)
 {
 	SCOPED(folded_lines_deinit) struct folded_lines lines;
-	folded_lines_init(&lines, DIFF_SIDES, diff->metric.decimals, false);
+	folded_lines_init(&lines, DIFF_SIDES, diff->metric.decimals, invert);
 	AUTO_FREE uint32_t *labels = xcalloc(diff->functions.count + 1, sizeof(*labels));
 	for (size_t i = 0; i < diff->functions.count; i++)
 		labels[i] = folded_lines_label(&lines, diff->functions.items[i].name,

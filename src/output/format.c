@@ -5,11 +5,6 @@
 #include "base/text.h"
 #include "profile/filtered_copy.h"
 
-#pragma weak format_html
-#pragma weak format_svg
-#pragma weak format_firefox
-#pragma weak format_speedscope
-
 static const struct format *const formats[] = {
 	&format_text, &format_collapsed, &format_json,	  &format_cprof,      &format_html,
 	&format_svg,  &format_pprof,	 &format_firefox, &format_speedscope,

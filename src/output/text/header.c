@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // The few lines above every text report: what was recorded, how much, and whether to be wary.
 #include "base/text.h"
+#include "output/captions.h"
 #include "output/short_name.h"
 #include "output/text/page.h"
 
@@ -71,10 +72,7 @@ static void describe_total(struct buffer *line, const struct metric *metric, str
 {
 	struct short_text weight = format_weight(metric->unit, total.weight);
 	struct short_text count = format_number(total.count);
-	const char *noun = metric->is_sampled			? "sample"
-			   : metric->series == SERIES_CALLS	? "call"
-			   : metric->series == SERIES_ALLOCATED ? "allocation"
-								: "block";
+	const char *noun = metric_count_noun(metric);
 	if (!text_equal(metric->name, "samples"))
 		buffer_printf(line, "%s: ", metric->name);
 	if (metric->unit != METRIC_COUNT || total.weight != total.count)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
+#include "output/captions.h"
 #include "output/text/page.h"
 #include "profile/quantize.h"
 
@@ -108,9 +109,7 @@ static void print_totals(struct text_report *text, const struct distribution *di
 		&text->view->profile->series.items[distribution->series];
 	struct page *page = &text->page;
 	double sum = distribution->sum, count = distribution->count;
-	const char *noun = series->kind == SERIES_CALLS	      ? "call"
-			   : series->kind == SERIES_ALLOCATED ? "allocation"
-							      : "block";
+	const char *noun = metric_count_noun(&text->view->metric);
 	if (series->value == VALUE_BYTES)
 		page_print(page, INK_BOLD, "total %.0f bytes (%s) in ", sum, format_size(sum).text);
 	else if (series->value == VALUE_NANOSECONDS)
