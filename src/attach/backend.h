@@ -27,9 +27,10 @@ struct capture_request {
 
 struct backend {
 	const struct backend_ops *ops;
-	int wake_fd;		 // readable when a drain should not wait for the next turn
-	bool sees_kernel;	 // samples have kernel frames
-	bool misses_system_time; // no samples are taken while a thread is in the kernel
+	int wake_fd;		   // readable when a drain should not wait for the next turn
+	bool sees_kernel;	   // samples have kernel frames
+	bool misses_system_time;   // no samples are taken while a thread is in the kernel
+	bool misses_short_threads; // a thread that lives less than a period is never sampled
 };
 
 struct backend_ops {

@@ -29,11 +29,10 @@ static int executable_errno(const char *path)
 	return S_ISREG(status.st_mode) && access(path, X_OK) == 0 ? 0 : EACCES;
 }
 
-static struct error *run_error(int os_errno, const char *name)
+static struct error *explain_failure(int os_errno, const char *name)
 {
 	if (os_errno == ENOENT && !strchr(name, '/')) {
 		struct error *error = error_new("%s: command not found", name);
-		error->os_errno = ENOENT;
 		if (executable_errno(name) == 0)
 			return error_remedy(error, "to run the one in this folder, write ./%s",
 					    name);
@@ -46,6 +45,14 @@ static struct error *run_error(int os_errno, const char *name)
 	if (os_errno == ENOENT && access(name, F_OK) == 0)
 		return error_remedy(error,
 				    "the file exists, so its interpreter or loader is missing");
+	return error;
+}
+
+static struct error *run_error(int os_errno, const char *name)
+{
+	struct error *error = explain_failure(os_errno, name);
+	error->os_errno = os_errno;
+	error->is_exec = true;
 	return error;
 }
 

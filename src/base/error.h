@@ -12,6 +12,7 @@ struct error {
 	char *remedy;  // what the user can do about it, or NULL
 	int os_errno;  // 0 if no system call failed
 	bool is_usage; // the command line was wrong
+	bool is_exec;  // the command to be profiled could not be run
 };
 
 NEVER_NULL MUST_USE struct error *error_new(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include <fcntl.h>
 #include <stdio.h>
 
 #include "base/text.h"
@@ -46,8 +47,19 @@ static int run_command(int argc, char **argv)
 			      nearest ? error_remedy(error, "did you mean '%s'?", nearest) : error);
 }
 
+// If a standard descriptor is closed, a profile must not take its number and receive messages. The
+// stand-ins fail on use, and a launched command does not inherit them.
+static void reserve_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 &&
+		    open("/dev/null", (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC) < 0)
+			return;
+}
+
 int main(int argc, char **argv)
 {
+	reserve_standard_descriptors();
 	if (argc < 2) {
 		print_help(stderr);
 		return EXIT_USAGE;

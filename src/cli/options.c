@@ -218,9 +218,16 @@ static struct error *parse_arguments(struct parser *parser, struct string_list *
 			TRY(parse_letters(parser, argument + 1));
 		}
 	}
-	vec_push(operands, NULL);
-	operands->count--;
 	return NULL;
+}
+
+// The exit status for a wrong option depends on whether there was a command to run.
+static void skip_to_command(struct parser *parser, struct string_list *operands)
+{
+	while (*parser->next && !text_equal(*parser->next, "--"))
+		parser->next++;
+	while (*parser->next && *++parser->next)
+		vec_push(operands, *parser->next);
 }
 
 struct error *options_parse(const struct command *command, const struct option_group *groups,
@@ -231,6 +238,10 @@ struct error *options_parse(const struct command *command, const struct option_g
 		vec_push(&parser.groups, *groups);
 	vec_push(&parser.groups, (struct option_group){ "General", general_options, &parser });
 	struct error *error = parse_arguments(&parser, operands);
+	if (error && command->takes_command)
+		skip_to_command(&parser, operands);
+	vec_push(operands, NULL);
+	operands->count--;
 	vec_free(&parser.groups);
 	return error;
 }

@@ -3,12 +3,8 @@
 // Everything here runs on the loop's thread. Times are on the monotonic clock.
 #pragma once
 
-#include "attach/backend.h"
-#include "profile/profile.h"
-#include "record/options.h"
+#include "record/recorder.h"
 #include "unwind/unwind.h"
-
-struct recorder;
 
 struct mode {
 	const struct mode_ops *ops;
@@ -44,10 +40,6 @@ struct mode_ops {
 
 extern const struct mode_ops wall_mode, hang_mode, probe_mode;
 
-const struct record_options *recorder_options(const struct recorder *recorder);
-const struct target *recorder_target(const struct recorder *recorder);
-struct backend *recorder_backend(struct recorder *recorder);
-struct profile *recorder_profile(struct recorder *recorder);
 // The timer's period, or 0.
 int64_t recorder_period_ns(const struct recorder *recorder);
 // From the monotonic clock to the profile's own time; negative before its start.
@@ -67,7 +59,8 @@ uint32_t recorder_intern_stack(struct recorder *recorder, const struct event *ev
 			       const struct unwound_stack *unwound);
 uint32_t recorder_carry_stack(struct recorder *recorder, uint32_t earlier_stack);
 
+// The sample's time is the profile's own.
+void recorder_add_sample(struct recorder *recorder, struct profile_sample sample);
+
 // Warns once, and keeps the sentence in this profile and in each later one.
 void recorder_note(struct recorder *recorder, const char *format, ...) PRINTF_LIKE(2, 3);
-// Ends the recording as Ctrl-C would.
-void recorder_request_stop(struct recorder *recorder);

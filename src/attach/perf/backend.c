@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: MIT
+// The perf backend: the kernel copies registers and up to 64 KB of stack into per-CPU rings.
+//
+// Events are opened on each thread and inherited by those born later. A thread born during the
+// attach may both inherit an event and be given its own, so on each CPU a thread's records are
+// taken from only the first event that is heard to report it.
+#include "attach/perf/events.h"
+#include "attach/perf/sample.h"
+#include "attach/proc.h"
+#include "attach/wait_sampler.h"
+#include "base/clock.h"
+#include "base/hash.h"
+
+// A record is stamped before it is written, so the newest moment of the rings may not be whole.
+#define IN_FLIGHT_NS (500 * NS_PER_US)
+#define REREAD_INTERVAL_NS (250 * NS_PER_MS)
+
+struct perf_backend {
+	struct backend backend;
+	const struct target *target;
+	struct perf_events events;
+	struct wait_sampler *wait_sampler;
+	const struct event_sink *sink; // during a call
+	struct map threads;	       // tid to pid, of those that are alive
+	struct map processes;	       // pid to the number of its live threads
+	struct map sources;	       // source_key() to an event id
+	uint64_t lost_reported;
+	bool needs_reread;
+	int64_t reread_ns;
+};
+
+static uint64_t source_key(pid_t tid, size_t ring, bool is_sideband)
+{
+	return key_pair(tid, ring * 2 + is_sideband);
+}
+
+static void add_thread(struct perf_backend *perf, pid_t pid, pid_t tid)
+{
+	bool added;
+	map_insert(&perf->threads, tid, &added)->value = pid;
+	if (!added)
+		return;
+	map_insert(&perf->processes, pid, NULL)->value++;
+	if (perf->wait_sampler)
+		wait_sampler_add(perf->wait_sampler, pid, tid);
+}
+
+static void remove_thread(struct perf_backend *perf, pid_t pid, pid_t tid)
+{
+	if (!map_remove(&perf->threads, tid))
+		return;
+	if (map_insert(&perf->processes, pid, NULL)->value-- <= 1)
+		map_remove(&perf->processes, pid);
+	for (size_t i = 0; i < 2 * perf->events.cpus.count; i++)
+		map_remove(&perf->sources, source_key(tid, i / 2, i % 2));
+	if (perf->wait_sampler)
+		wait_sampler_remove(perf->wait_sampler, tid);
+}
+
+// Keeps track of who is alive, on the way to the real sink.
+static void forward(void *context, const struct event *event)
+{
+	struct perf_backend *perf = context;
+	if (event->kind == EVENT_THREAD || event->kind == EVENT_FORK || event->kind == EVENT_EXEC)
+		add_thread(perf, event->pid, event->tid);
+	else if (event->kind == EVENT_EXIT)
+		remove_thread(perf, event->pid, event->tid);
+	event_send(perf->sink, event);
+}
+
+static void announce(struct perf_backend *perf, pid_t pid, int64_t time_ns)
+{
+	proc_announce(perf->target, pid, time_ns, &(struct event_sink){ forward, perf });
+}
+
+static bool is_wanted(struct perf_backend *perf, const struct event *event)
+{
+	const struct target *target = perf->target;
+	if (event->pid <= 0)
+		return false;
+	if (event->kind != EVENT_MAPPING && event->kind != EVENT_EXEC &&
+	    !target_wants_thread(target, event->tid))
+		return false;
+	if (target_is_open_ended(target) || target_follows_children(target))
+		return true;
+	vec_for_each(process, &target->processes)
+		if (process->pid == event->pid)
+			return true;
+	return false;
+}
+
+static void deliver(struct perf_backend *perf, const struct event *event)
+{
+	if (!is_wanted(perf, event))
+		return;
+	// A process that has just entered the cgroup, or whose birth was lost.
+	pid_t actor = event->kind == EVENT_FORK ? event->parent.pid : event->pid;
+	bool needs_mappings =
+		event->kind != EVENT_EXEC && event->kind != EVENT_EXIT &&
+		(event->kind != EVENT_SAMPLE || event->sample.stack == SAMPLE_HAS_SNAPSHOT);
+	if (needs_mappings && actor > 0 && !map_find(&perf->processes, actor))
+		announce(perf, actor, event->time_ns);
+	forward(perf, event);
+}
+
+static void report_lost(struct perf_backend *perf, uint64_t count, int64_t time_ns)
+{
+	perf->lost_reported += count;
+	perf->needs_reread = true;
+	event_send(
+		perf->sink,
+		&(struct event){ .kind = EVENT_LOST, .time_ns = time_ns, .lost_samples = count });
+}
+
+static bool is_duplicate(struct perf_backend *perf, size_t ring,
+			 const struct perf_event_header *record)
+{
+	const struct perf_identity *identity = perf_record_identity(record);
+	if (perf->target->launch || !map_find(&perf->threads, identity->tid))
+		return false;
+	bool is_sideband = record->type != PERF_RECORD_SAMPLE && record->type != PERF_RECORD_SWITCH;
+	bool added;
+	struct map_entry *source =
+		map_insert(&perf->sources, source_key(identity->tid, ring, is_sideband), &added);
+	if (added)
+		source->value = identity->event_id;
+	return source->value != identity->event_id;
+}
+
+static void handle_switch(struct perf_backend *perf, const struct perf_event_header *record)
+{
+	const struct perf_identity *identity = perf_record_identity(record);
+	enum thread_switch how = SWITCHED_IN;
+	if (record->misc & PERF_RECORD_MISC_SWITCH_OUT)
+		how = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? SWITCHED_OUT_PREEMPTED
+									 : SWITCHED_OUT_BLOCKED;
+	if (perf->wait_sampler && map_find(&perf->threads, identity->tid))
+		wait_sampler_switch(perf->wait_sampler, identity->pid, identity->tid, how,
+				    identity->time_ns, perf->sink);
+}
+
+static void handle_record(struct perf_backend *perf, size_t ring,
+			  const struct perf_event_header *record)
+{
+	struct event event;
+	struct snapshot snapshot;
+	if (record->type == PERF_RECORD_LOST)
+		report_lost(perf, perf_record_lost(record), perf_record_time(record));
+	else if (is_duplicate(perf, ring, record))
+		return;
+	else if (record->type == PERF_RECORD_SWITCH || record->type == PERF_RECORD_SWITCH_CPU_WIDE)
+		handle_switch(perf, record);
+	else if (record->type == PERF_RECORD_SAMPLE
+			 ? perf_decode_sample(&perf->events.sampling, record, &snapshot, &event)
+			 : perf_decode_sideband(record, &event))
+		deliver(perf, &event);
+}
+
+static void drain_until(struct perf_backend *perf, int64_t until_ns)
+{
+	struct perf_events *events = &perf->events;
+	for (struct perf_ring *ring;
+	     (ring = perf_rings_oldest(events->rings, events->cpus.count, until_ns));) {
+		const struct perf_event_header *record = perf_ring_peek(ring);
+		if (perf->wait_sampler)
+			wait_sampler_drain(perf->wait_sampler, perf_record_time(record),
+					   perf->sink);
+		handle_record(perf, ring - events->rings, record);
+		perf_ring_pop(ring);
+	}
+	if (perf->wait_sampler)
+		wait_sampler_drain(perf->wait_sampler, until_ns, perf->sink);
+}
+
+// What was lost may have held mappings and births.
+static void reread_target(struct perf_backend *perf, int64_t time_ns)
+{
+	AUTO_VEC struct pid_list pids = {};
+	map_for_each(process, &perf->processes)
+		vec_push(&pids, process->key);
+	vec_for_each(pid, &pids)
+		announce(perf, *pid, time_ns);
+	perf->needs_reread = false;
+	perf->reread_ns = time_ns;
+}
+
+static int64_t perf_drain(struct backend *backend, const struct event_sink *sink)
+{
+	struct perf_backend *perf = (struct perf_backend *)backend;
+	perf->sink = sink;
+	int64_t until_ns = clock_now_ns() - IN_FLIGHT_NS;
+	drain_until(perf, until_ns);
+	if (perf->needs_reread && until_ns - perf->reread_ns > REREAD_INTERVAL_NS)
+		reread_target(perf, until_ns);
+	return until_ns;
+}
+
+static struct error *perf_start(struct backend *backend, const struct event_sink *sink)
+{
+	struct perf_backend *perf = (struct perf_backend *)backend;
+	perf->sink = sink;
+	int64_t start_ns = clock_now_ns();
+	AUTO_VEC struct pid_list pids = {};
+	TRY(perf_events_attach(&perf->events, &pids));
+	vec_for_each(pid, &pids)
+		announce(perf, *pid, start_ns);
+	return NULL;
+}
+
+static void perf_stop(struct backend *backend, const struct event_sink *sink)
+{
+	struct perf_backend *perf = (struct perf_backend *)backend;
+	perf->sink = sink;
+	uint64_t lost = perf_events_detach(&perf->events);
+	int64_t end_ns = clock_now_ns();
+	drain_until(perf, end_ns);
+	// The kernel reports a loss only along with the next record, and there may have been none.
+	if (lost > perf->lost_reported)
+		report_lost(perf, lost - perf->lost_reported, end_ns);
+}
+
+static void perf_destroy(struct backend *backend)
+{
+	struct perf_backend *perf = (struct perf_backend *)backend;
+	if (perf->wait_sampler)
+		wait_sampler_destroy(perf->wait_sampler);
+	perf_events_deinit(&perf->events);
+	map_deinit(&perf->threads);
+	map_deinit(&perf->processes);
+	map_deinit(&perf->sources);
+	free(perf);
+}
+
+static struct error *perf_create(const struct capture_request *request, struct backend **backend)
+{
+	struct perf_backend *perf = xcalloc(1, sizeof(*perf));
+	perf->target = request->target;
+	struct error *error = perf_events_init(&perf->events, request);
+	if (!error && request->wall)
+		error = wait_sampler_create(request, &perf->wait_sampler);
+	perf->backend = (struct backend){
+		.ops = &perf_backend,
+		.wake_fd = perf->events.epoll_fd,
+		.sees_kernel = !perf->events.sampling.exclude_kernel,
+		.misses_system_time = perf->events.sampling.exclude_kernel,
+		.misses_short_threads = !target_is_open_ended(request->target),
+	};
+	if (error)
+		perf_destroy(&perf->backend);
+	else
+		*backend = &perf->backend;
+	return error;
+}
+
+const struct backend_ops perf_backend = {
+	.name = "perf",
+	.create = perf_create,
+	.start = perf_start,
+	.drain = perf_drain,
+	.stop = perf_stop,
+	.destroy = perf_destroy,
+};

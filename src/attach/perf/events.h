@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: MIT
+// The perf backend's descriptors: an event for each thread and CPU, all writing to one ring per
+// CPU.
+#pragma once
+
+#include "attach/backend.h"
+#include "attach/perf_ring.h"
+#include "base/map.h"
+
+struct perf_events {
+	const struct capture_request *request;
+	struct perf_event_attr sampling;
+	struct perf_event_attr sideband; // opened apart from `sampling` only with -t
+	struct cpu_list cpus;
+	struct perf_ring *rings; // one for each of `cpus`
+	VEC(int) ring_fds;
+	VEC(int) fds;
+	int epoll_fd;
+};
+
+// Finds out what this user may ask for, and maps the rings. Clean up even if it fails.
+MUST_USE struct error *perf_events_init(struct perf_events *events,
+					const struct capture_request *request);
+void perf_events_deinit(struct perf_events *events);
+
+// Opens events on the whole target, and lists the processes that it found.
+MUST_USE struct error *perf_events_attach(struct perf_events *events, struct pid_list *pids);
+// Closes them, and returns how many records the kernel says that it dropped in all.
+uint64_t perf_events_detach(struct perf_events *events);

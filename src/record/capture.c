@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: MIT
+#include "record/capture.h"
+
+#include "attach/sampled_event.h"
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/limits.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "config.h"
+#include "profile/profile.h"
+
+#pragma weak bpf_backend
+#pragma weak ptrace_backend
+
+enum {
+	DEFAULT_HZ = 999,
+	DEFAULT_PTRACE_HZ = 99,
+	DEFAULT_STACK_BYTES = 1 << 20,
+	LEAST_STACK_BYTES = 256,
+	COUNTING_MODES = MODE_ALLOC | MODE_LEAKS | MODE_PROBE,
+};
+
+// Best first. `ops` is NULL for one that this build lacks.
+static const struct choice {
+	const char *name;
+	const struct backend_ops *ops;
+} choices[] = {
+#if HAVE_BPF
+	{ "bpf", &bpf_backend },
+#else
+	{ "bpf", NULL },
+#endif
+	{ "perf", &perf_backend },
+	{ "ptrace", &ptrace_backend },
+};
+
+uint32_t capture_modes(const struct record_options *options)
+{
+	return (options->wall || options->hang_threshold_ns ? MODE_WALL : 0) |
+	       (options->hang_threshold_ns ? MODE_HANGS : 0) |
+	       (options->alloc || options->leaks ? MODE_ALLOC : 0) |
+	       (options->leaks ? MODE_LEAKS : 0) | (options->probes.count ? MODE_PROBE : 0) |
+	       (options->marks.count ? MODE_MARKERS : 0);
+}
+
+// The first option given that only the bpf backend can serve, or NULL.
+static const char *option_needing_bpf(const struct record_options *options)
+{
+	return options->leaks		    ? "--leaks"
+	       : options->alloc		    ? "--alloc"
+	       : options->probes.count	    ? "--probe"
+	       : options->marks.count	    ? "--mark"
+	       : options->hang_threshold_ns ? "--hangs"
+					    : NULL;
+}
+
+static bool is_automatic(const struct record_options *options)
+{
+	return !options->backend || text_equal(options->backend, "auto");
+}
+
+static const struct choice *find_choice(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(choices); i++)
+		if (text_equal(choices[i].name, name))
+			return &choices[i];
+	return NULL;
+}
+
+static struct error *check_target(const struct target_spec *spec)
+{
+	int given = !!spec->command + !!spec->pids.count + !!spec->tids.count + !!spec->cgroup +
+		    spec->all;
+	if (given == 0)
+		return error_remedy(error_usage("nothing to profile"),
+				    "give '-- COMMAND', -p PID, -t TID, --cgroup DIR or --all");
+	if (given > 1)
+		return error_usage("give only one of a command, -p, -t, --cgroup and --all");
+	if (spec->no_children && (spec->cgroup || spec->all))
+		return error_usage("--no-children has no meaning with --cgroup or --all");
+	return NULL;
+}
+
+static struct error *check_modes(const struct record_options *options,
+				 const struct sampled_event *event)
+{
+	uint32_t modes = capture_modes(options);
+	if ((modes & MODE_WALL) && !event->is_timer)
+		return error_usage(
+			"--wall and --hangs sample time, so they cannot be used with -e %s",
+			event->name);
+	if (options->heartbeat && !(modes & MODE_HANGS))
+		return error_usage("--heartbeat needs --hangs DURATION");
+	if ((options->min_size || options->max_size) && !(modes & MODE_ALLOC))
+		return error_usage("--min-size and --max-size need --alloc or --leaks");
+	if (options->max_size && options->min_size > options->max_size)
+		return error_usage("--min-size is larger than --max-size");
+	if (options->max_overhead_percent > 0 && !(modes & (COUNTING_MODES | MODE_MARKERS)))
+		return error_usage("--max-overhead needs --alloc, --leaks, --probe or --mark");
+	return NULL;
+}
+
+struct error *capture_check_options(const struct record_options *options)
+{
+	TRY(check_target(&options->target));
+	if (!is_automatic(options) && !find_choice(options->backend))
+		return error_remedy(error_usage("unknown backend '%s'", options->backend),
+				    "choose auto, bpf, perf or ptrace");
+	if (options->frequency_hz > LIMIT_FREQUENCY_HZ)
+		return error_usage("-F may be at most %d", LIMIT_FREQUENCY_HZ);
+	if (options->stack_bytes && (options->stack_bytes < LEAST_STACK_BYTES ||
+				     options->stack_bytes > LIMIT_STACK_COPY_BYTES))
+		return error_usage("--stack-size must be from %d to %dM", LEAST_STACK_BYTES,
+				   LIMIT_STACK_COPY_BYTES >> 20);
+	const struct sampled_event *event;
+	TRY(sampled_event_find(options->event, &event));
+	return check_modes(options, event);
+}
+
+static uint32_t choose_frequency(const struct record_options *options, const struct choice *choice)
+{
+	if (options->frequency_hz)
+		return options->frequency_hz;
+	uint32_t modes = capture_modes(options);
+	if ((modes & COUNTING_MODES) && !(modes & MODE_WALL) && !options->event)
+		return 0;
+	uint32_t usual = choice->ops == &ptrace_backend ? DEFAULT_PTRACE_HZ : DEFAULT_HZ;
+	return options->default_frequency_hz ? MIN(options->default_frequency_hz, usual) : usual;
+}
+
+static struct error *try_choice(const struct choice *choice, const struct record_options *options,
+				struct capture_request *request, struct backend **backend)
+{
+	if (!choice->ops)
+		return error_remedy(error_new("this cprof was built without it"),
+				    "rebuild with libbpf, clang and bpftool installed");
+	request->frequency_hz = choose_frequency(options, choice);
+	return choice->ops->create(request, backend);
+}
+
+static void explain_step_down(const struct backend *backend, const struct error *why_not_better)
+{
+	const char *remedy = why_not_better->remedy ? why_not_better->remedy : "see 'cprof doctor'";
+	if (backend->ops == &perf_backend)
+		log_info("using the perf backend, which misses %sshort-lived threads and stacks "
+			 "past 64 KB; for bpf, %s",
+			 backend->sees_kernel ? "" : "kernel time, ", remedy);
+	else
+		log_warning(
+			"using the ptrace backend, which stops a thread briefly for each sample, "
+			"and can restart a timeout or shorten a write; perf was refused (%s): %s",
+			why_not_better->message, remedy);
+}
+
+static struct error *open_best(const struct record_options *options,
+			       struct capture_request *request, struct backend **backend)
+{
+	AUTO_ERROR struct error *previous = NULL;
+	SCOPED(buffer_deinit) struct buffer refusals = {};
+	// ptrace has only a timer and named processes, so its refusal would hide the one that
+	// matters.
+	bool ptrace_could_serve =
+		request->event->is_timer && !target_is_open_ended(request->target);
+	for (size_t i = 0; i < ARRAY_SIZE(choices) - !ptrace_could_serve; i++) {
+		struct error *error = try_choice(&choices[i], options, request, backend);
+		if (!error) {
+			if (previous)
+				explain_step_down(*backend, previous);
+			return NULL;
+		}
+		log_debug("%s: %s", choices[i].name, error->message);
+		buffer_printf(&refusals, "%s%s: %s", i ? "; " : "", choices[i].name,
+			      error->message);
+		error_free(previous);
+		previous = error;
+	}
+	return error_remedy(error_new("no backend can profile this (%s)", buffer_text(&refusals)),
+			    "%s",
+			    previous && previous->remedy ? previous->remedy : "see 'cprof doctor'");
+}
+
+struct error *capture_open(const struct record_options *options, const struct target *target,
+			   struct capture_request *request, struct backend **backend)
+{
+	*request = (struct capture_request){
+		.target = target,
+		.stack_bytes = options->stack_bytes ? options->stack_bytes : DEFAULT_STACK_BYTES,
+		.wall = capture_modes(options) & MODE_WALL,
+		.latency_ns = options->latency_ns ? options->latency_ns : 100 * NS_PER_MS,
+	};
+	TRY(sampled_event_find(options->event, &request->event));
+	request->every_event = request->event->type == PERF_TYPE_SOFTWARE &&
+			       !request->event->is_timer && !options->frequency_hz;
+
+	const char *needs_bpf = option_needing_bpf(options);
+	if (is_automatic(options) && !needs_bpf)
+		return open_best(options, request, backend);
+	const struct choice *choice = find_choice(is_automatic(options) ? "bpf" : options->backend);
+	if (!needs_bpf)
+		return error_prefix(try_choice(choice, options, request, backend),
+				    "cannot use the %s backend", choice->name);
+	if (choice != find_choice("bpf"))
+		return error_remedy(
+			error_new("%s needs the bpf backend, not %s", needs_bpf, choice->name),
+			"leave out --backend, and run as root");
+	return error_prefix(try_choice(choice, options, request, backend),
+			    "%s needs the bpf backend", needs_bpf);
+}

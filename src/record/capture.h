@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: MIT
+// Turns the options into a request, and finds the best backend that can meet it.
+#pragma once
+
+#include "attach/backend.h"
+#include "record/options.h"
+
+// Refuses options that are out of range or make no sense together, before anything is started.
+MUST_USE struct error *capture_check_options(const struct record_options *options);
+
+// The enum profile_modes that the options ask for.
+uint32_t capture_modes(const struct record_options *options);
+
+// Says so if it had to step down. The request must outlive the backend.
+MUST_USE struct error *capture_open(const struct record_options *options,
+				    const struct target *target, struct capture_request *request,
+				    struct backend **backend);

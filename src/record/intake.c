@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: MIT
+// Takes the backend's events in, and serves the modes.
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "record/recorder_state.h"
+
+int64_t recorder_period_ns(const struct recorder *recorder)
+{
+	const struct capture_request *request = &recorder->request;
+	return request->event->is_timer && request->frequency_hz
+		       ? NS_PER_SECOND / request->frequency_hz
+		       : 0;
+}
+
+int64_t recorder_profile_time(const struct recorder *recorder, int64_t time_ns)
+{
+	return time_ns - recorder->segment->start_ns;
+}
+
+uint32_t recorder_thread(struct recorder *recorder, pid_t pid, pid_t tid)
+{
+	return tasks_thread_index(&recorder->tasks, tasks_thread(&recorder->tasks, pid, tid));
+}
+
+struct space *recorder_space(struct recorder *recorder, pid_t pid)
+{
+	struct process *process = map_get_pointer(&recorder->tasks.processes, pid);
+	return process ? process->space : NULL;
+}
+
+void recorder_unwind(struct recorder *recorder, const struct event *event,
+		     struct unwound_stack *unwound)
+{
+	if (event->sample.stack == SAMPLE_HAS_SNAPSHOT) {
+		struct thread *thread = tasks_thread(&recorder->tasks, event->pid, event->tid);
+		unwind(recorder->unwinder, thread->process->space, event->sample.snapshot, unwound);
+	} else {
+		bool whole = event->sample.stack == SAMPLE_KERNEL_ONLY;
+		*unwound = (struct unwound_stack){ .end = whole ? STACK_COMPLETE
+								: STACK_END_NOT_CAPTURED };
+	}
+}
+
+uint32_t recorder_intern_stack(struct recorder *recorder, const struct event *event,
+			       const struct unwound_stack *unwound)
+{
+	struct thread *thread = tasks_thread(&recorder->tasks, event->pid, event->tid);
+	struct stack_origin origin = { thread->process->space, thread->process->jit,
+				       &thread->last_stack };
+	return stacks_intern(recorder->segment, &origin, event, unwound);
+}
+
+uint32_t recorder_stack(struct recorder *recorder, const struct event *event)
+{
+	struct unwound_stack unwound;
+	recorder_unwind(recorder, event, &unwound);
+	struct backend *backend = recorder->backend;
+	if (backend->ops->learn_stack && event->sample.stack == SAMPLE_HAS_SNAPSHOT)
+		backend->ops->learn_stack(backend, event, unwound.end, unwound.top_avma);
+	return recorder_intern_stack(recorder, event, &unwound);
+}
+
+uint32_t recorder_carry_stack(struct recorder *recorder, uint32_t earlier_stack)
+{
+	return stacks_carry(recorder->segment, recorder->earlier, earlier_stack);
+}
+
+static bool is_incomplete(struct recorder *recorder, uint32_t stack)
+{
+	const struct profile *profile = recorder->segment->profile;
+	while (recorder->stack_is_incomplete.count <= stack) {
+		struct profile_stack node =
+			profile->stacks.items[recorder->stack_is_incomplete.count];
+		vec_push(&recorder->stack_is_incomplete,
+			 node.parent ? recorder->stack_is_incomplete.items[node.parent]
+				     : profile->locations.items[node.location].kind ==
+					       LOCATION_INCOMPLETE);
+	}
+	return recorder->stack_is_incomplete.items[stack];
+}
+
+void recorder_add_sample(struct recorder *recorder, struct profile_sample sample)
+{
+	vec_push(&recorder->segment->profile->samples, sample);
+	recorder->totals.samples += sample.count;
+	if (!is_incomplete(recorder, sample.stack))
+		recorder->totals.complete += sample.count;
+}
+
+void recorder_note(struct recorder *recorder, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	AUTO_FREE char *text = xvasprintf(format, args);
+	va_end(args);
+	vec_for_each(note, &recorder->notes)
+		if (text_equal(*note, text))
+			return;
+	log_warning("%s", text);
+	profile_add_note(recorder->segment->profile, text);
+	vec_push(&recorder->notes, TAKE(text));
+}
+
+void recorder_advance_modes(struct recorder *recorder, int64_t time_ns)
+{
+	for (size_t i = 0; i < recorder->started_modes; i++) {
+		struct mode *mode = recorder->modes.items[i];
+		if (mode->ops->advance)
+			mode->ops->advance(mode, time_ns);
+	}
+}
+
+static void show_to_modes(struct recorder *recorder, const struct event *event)
+{
+	vec_for_each(mode, &recorder->modes)
+		if ((*mode)->ops->observe)
+			(*mode)->ops->observe(*mode, event);
+}
+
+static void take_sample(struct recorder *recorder, const struct event *event)
+{
+	recorder->ledger.sampled_ns += event->sample.weight;
+	recorder_add_sample(
+		recorder,
+		(struct profile_sample){
+			.time_ns = MAX(recorder_profile_time(recorder, event->time_ns), 0),
+			.weight = event->sample.weight,
+			.count = event->sample.count,
+			.thread = recorder_thread(recorder, event->pid, event->tid),
+			.stack = recorder_stack(recorder, event),
+		});
+}
+
+static void take_loss(struct recorder *recorder, const struct event *event)
+{
+	recorder->segment->profile->meta.lost_samples += event->lost_samples;
+	recorder->ledger.sampled_ns += event->lost_samples * recorder_period_ns(recorder);
+}
+
+void recorder_receive(void *context, const struct event *event)
+{
+	struct recorder *recorder = context;
+	recorder->latest_event_ns = MAX(recorder->latest_event_ns, event->time_ns);
+	switch (event->kind) {
+	case EVENT_SAMPLE:
+		show_to_modes(recorder, event);
+		take_sample(recorder, event);
+		break;
+	case EVENT_LOST:
+		take_loss(recorder, event);
+		show_to_modes(recorder, event);
+		break;
+	case EVENT_EXEC:
+	case EVENT_EXIT:
+		recorder_advance_modes(recorder, event->time_ns);
+		show_to_modes(recorder, event);
+		tasks_apply(&recorder->tasks, event);
+		break;
+	case EVENT_THREAD:
+	case EVENT_FORK:
+	case EVENT_RENAME:
+	case EVENT_MAPPING:
+		recorder_advance_modes(recorder, event->time_ns);
+		tasks_apply(&recorder->tasks, event);
+		show_to_modes(recorder, event);
+		break;
+	default:
+		show_to_modes(recorder, event);
+	}
+}
+
+// A thread that was found gone has had its exit delivered by now, unless that event was lost.
+static void deliver_lost_exits(struct recorder *recorder)
+{
+	if (recorder->vanished.count == 0 ||
+	    vec_last(&recorder->vanished)->time_ns > recorder->whole_until_ns)
+		return;
+	vec_for_each(exit, &recorder->vanished) {
+		const struct thread *thread = map_get_pointer(&recorder->tasks.threads, exit->tid);
+		if (thread && thread->end_ns == STILL_RUNNING && thread->start_ns < exit->time_ns)
+			recorder_receive(recorder, exit);
+	}
+	recorder->vanished.count = 0;
+}
+
+void recorder_drain(struct recorder *recorder)
+{
+	int64_t until_ns = recorder->backend->ops->drain(recorder->backend, &recorder->sink);
+	recorder->whole_until_ns = MAX(until_ns, recorder->whole_until_ns);
+	recorder_advance_modes(recorder, recorder->whole_until_ns);
+	deliver_lost_exits(recorder);
+}
+
+void recorder_sweep(struct recorder *recorder)
+{
+	if (recorder->vanished.count == 0)
+		tasks_find_vanished(&recorder->tasks, &recorder->vanished);
+	unwinder_sweep(recorder->unwinder);
+	symbolizer_sweep(recorder->symbolizer);
+	module_registry_sweep(recorder->tasks.registry);
+}

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: MIT
+#include "record/segment.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+
+enum {
+	MOST_WAITING_BYTES = 32 << 20
+};
+
+struct segment *segment_create(struct symbolizer *symbolizer)
+{
+	struct segment *segment = xcalloc(1, sizeof(*segment));
+	segment->profile = profile_create();
+	segment->naming = naming_create(symbolizer, segment->profile);
+	return segment;
+}
+
+void segment_destroy(struct segment *segment)
+{
+	if (!segment)
+		return;
+	spool_destroy(segment->spool);
+	if (segment->writer)
+		file_writer_destroy(segment->writer);
+	naming_destroy(segment->naming);
+	profile_destroy(segment->profile);
+	free(segment->path);
+	free(segment);
+}
+
+void segment_set_start(struct segment *segment, int64_t start_ns)
+{
+	segment->start_ns = start_ns;
+	segment->profile->meta.start_unix_ns =
+		clock_read_ns(CLOCK_REALTIME) - (clock_now_ns() - start_ns);
+}
+
+struct error *segment_stream_to(struct segment *segment, int fd, const char *path)
+{
+	TRY(spool_create(fd, &segment->spool));
+	segment->path = xstrdup(path);
+	segment->writer = file_writer_create(segment->profile);
+	return NULL;
+}
+
+static void queue(struct segment *segment, void (*encode)(struct file_writer *, struct buffer *))
+{
+	SCOPED(buffer_deinit) struct buffer bytes = {};
+	encode(segment->writer, &bytes);
+	profile_drop_timeline(segment->profile);
+	spool_add(segment->spool, &bytes);
+}
+
+void segment_flush(struct segment *segment)
+{
+	naming_update(segment->naming);
+	if (!segment->spool)
+		return;
+	if (spool_status(segment->spool).waiting_bytes < MOST_WAITING_BYTES) {
+		queue(segment, file_writer_flush);
+		return;
+	}
+	struct profile *profile = segment->profile;
+	vec_for_each(sample, &profile->samples)
+		profile->meta.lost_samples += sample->count;
+	profile->samples.count = 0;
+	profile_add_note(profile, "samples were dropped because the disk did not keep up");
+}
+
+void segment_seal(struct segment *segment)
+{
+	if (!naming_wait(segment->naming, NAMING_LINES, 0, -1))
+		naming_abandon(segment->naming);
+	segment->sealed = true;
+	if (segment->spool) {
+		queue(segment, file_writer_finish);
+		spool_close(segment->spool);
+	}
+}
+
+bool segment_is_done(struct segment *segment)
+{
+	return segment->sealed && (!segment->spool || spool_status(segment->spool).closed);
+}
+
+struct error *segment_write_error(struct segment *segment)
+{
+	int failure = segment->spool ? spool_status(segment->spool).os_errno : 0;
+	if (!failure)
+		return NULL;
+	struct error *error = error_os(failure, "cannot write %s", segment->path);
+	if (failure == ENOSPC || failure == EDQUOT || failure == EFBIG)
+		return error_remedy(error, "what was written until then can still be read");
+	return error;
+}

@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: MIT
+// One self-contained profile of a run, and the file that it streams to. `record` has one; the
+// daemon has one for each rotation.
+#pragma once
+
+#include "profile/file_writer.h"
+#include "record/naming.h"
+#include "record/spool.h"
+
+struct segment {
+	struct profile *profile;
+	struct naming *naming;
+	int64_t start_ns; // on the monotonic clock
+	// Set if it streams. If not, the profile keeps its whole timeline.
+	char *path;
+	struct file_writer *writer;
+	struct spool *spool;
+	bool sealed;
+};
+
+struct segment *segment_create(struct symbolizer *symbolizer);
+void segment_destroy(struct segment *segment);
+
+// Sets the moment, on the monotonic clock, from which the profile's times count.
+void segment_set_start(struct segment *segment, int64_t start_ns);
+
+// Takes the descriptor, even on failure.
+MUST_USE struct error *segment_stream_to(struct segment *segment, int fd, const char *path);
+
+// Takes in new names and, if it streams, queues all that is new.
+void segment_flush(struct segment *segment);
+// Gives up on missing names, and queues the end of the file.
+void segment_seal(struct segment *segment);
+// Whether it is sealed and nothing is left to write.
+bool segment_is_done(struct segment *segment);
+// Why the file is not whole, or NULL.
+MUST_USE struct error *segment_write_error(struct segment *segment);

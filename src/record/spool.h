@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: MIT
+// Writes a file on a thread of its own, so that a slow disk never holds up sampling.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+struct spool;
+
+// Takes the descriptor, even on failure.
+MUST_USE struct error *spool_create(int fd, struct spool **spool);
+// Closes it if need be, and waits for the thread.
+void spool_destroy(struct spool *spool);
+
+// After a failed write, further bytes are dropped.
+void spool_add(struct spool *spool, const struct buffer *bytes);
+// No more will be added.
+void spool_close(struct spool *spool);
+// Blocks until all that was added has been written, and the file closed if that was asked for.
+void spool_wait(struct spool *spool);
+
+struct spool_status {
+	uint64_t written_bytes;
+	size_t waiting_bytes;
+	int os_errno; // of the first failure
+	bool closed;
+};
+
+struct spool_status spool_status(struct spool *spool);

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: MIT
+#include "record/stacks.h"
+
+static uint32_t root_of(struct segment *segment, const struct event *event,
+			const struct unwound_stack *unwound)
+{
+	if (event->sample.stack == SAMPLE_KERNEL_ONLY)
+		return profile_root(segment->profile, LOCATION_KERNEL_ONLY);
+	if (unwound->end == STACK_COMPLETE)
+		return 0;
+	struct module *module = unwound->count ? unwound->frames[unwound->count - 1].module : NULL;
+	return profile_incomplete_root(segment->profile, unwound->end,
+				       module ? naming_module(segment->naming, module) : 0);
+}
+
+static uint32_t add_user_frame(struct segment *segment, const struct stack_origin *origin,
+			       uint32_t parent, const struct unwound_frame *frame, int64_t time_ns)
+{
+	struct profile *profile = segment->profile;
+	enum location_kind kind = frame->is_call ? LOCATION_CALL : LOCATION_EXACT;
+	uint32_t location =
+		frame->module
+			? naming_code(segment->naming, frame->module, frame->address, kind)
+			: naming_jit(segment->naming, origin->jit, frame->address, kind, time_ns);
+	size_t stacks_before = profile->stacks.count;
+	uint32_t stack = profile_add_stack(profile, parent, location);
+	uint32_t caller = profile->stacks.items[parent].location;
+	if (stack == stacks_before && profile->locations.items[caller].kind == LOCATION_CALL)
+		naming_call(segment->naming, origin->space, caller, location);
+	return stack;
+}
+
+// JIT code is never matched: what is at an address changes with time.
+static struct remembered_frame remember(const struct unwound_frame *frame)
+{
+	return (struct remembered_frame){
+		.address = frame->address << 1 | frame->is_call,
+		.module_id = frame->module ? frame->module->id : 0,
+	};
+}
+
+uint32_t stacks_intern(struct segment *segment, const struct stack_origin *origin,
+		       const struct event *event, const struct unwound_stack *unwound)
+{
+	struct last_stack *last = origin->last;
+	uint32_t stack = root_of(segment, event, unwound);
+	size_t shared = last->root == stack ? last->count : 0;
+	last->root = stack;
+	vec_reserve(last, unwound->count);
+	last->count = unwound->count;
+	for (size_t depth = 0; depth < unwound->count; depth++) {
+		const struct unwound_frame *frame = &unwound->frames[unwound->count - 1 - depth];
+		struct remembered_frame now = remember(frame), *before = &last->items[depth];
+		if (depth >= shared || !frame->module || before->address != now.address ||
+		    before->module_id != now.module_id) {
+			now.stack = add_user_frame(segment, origin, stack, frame, event->time_ns);
+			if (depth < shared && now.stack != before->stack)
+				shared = 0;
+			*before = now;
+		}
+		stack = before->stack;
+	}
+	for (size_t i = event->sample.kernel_frame_count; i-- > 0;) {
+		bool is_call = i > 0;
+		uint32_t location =
+			naming_kernel(segment->naming, event->sample.kernel_frames[i] - is_call,
+				      is_call ? LOCATION_CALL : LOCATION_EXACT);
+		stack = profile_add_stack(segment->profile, stack, location);
+	}
+	return stack;
+}
+
+static uint32_t carry_location(struct segment *segment, struct segment *earlier, uint32_t index)
+{
+	struct profile_location location = earlier->profile->locations.items[index];
+	if (location.kind == LOCATION_EXACT || location.kind == LOCATION_CALL)
+		return naming_carry(segment->naming, earlier->naming, index);
+	return profile_add_location(
+		segment->profile,
+		(struct profile_location){ .kind = location.kind, .address = location.address });
+}
+
+uint32_t stacks_carry(struct segment *segment, struct segment *earlier, uint32_t earlier_stack)
+{
+	const struct profile_stack *earlier_stacks = earlier->profile->stacks.items;
+	AUTO_VEC VEC(uint32_t) locations = {};
+	for (uint32_t node = earlier_stack; node; node = earlier_stacks[node].parent)
+		vec_push(&locations, earlier_stacks[node].location);
+	uint32_t stack = 0;
+	while (locations.count)
+		stack = profile_add_stack(
+			segment->profile, stack,
+			carry_location(segment, earlier, locations.items[--locations.count]));
+	return stack;
+}

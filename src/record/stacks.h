@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: MIT
+// Turns a walked stack into one of the profile's.
+#pragma once
+
+#include "attach/event.h"
+#include "record/segment.h"
+#include "unwind/unwind.h"
+
+// A thread's previous stack, outermost frame first. The next one mostly shares its outer frames,
+// which then need no look-up.
+struct last_stack {
+	struct remembered_frame {
+		uint64_t address;
+		uint32_t module_id;
+		uint32_t stack;
+	} * items;
+	size_t count, capacity;
+	uint32_t root;
+};
+
+// Whose stack it is.
+struct stack_origin {
+	struct space *space;
+	struct jit_process *jit;
+	struct last_stack *last;
+};
+
+uint32_t stacks_intern(struct segment *segment, const struct stack_origin *origin,
+		       const struct event *event, const struct unwound_stack *unwound);
+
+// Copies a stack from an earlier segment.
+uint32_t stacks_carry(struct segment *segment, struct segment *earlier, uint32_t earlier_stack);
