@@ -1,0 +1,76 @@
+cprof-top(1)
+
+# NAME
+
+cprof-top - watch the hottest functions live
+
+# SYNOPSIS
+
+*cprof top* [_OPTION_...] {*--* _COMMAND_ [_ARG_...] | *-p* _PID_ | *-t* _TID_ | *--cgroup* _DIR_ | *--all*}
+
+# DESCRIPTION
+
+Shows the functions that took the most time in the last few seconds. _self_ is
+the share of samples in the function itself, and _total_ includes what it calls.
+
+When standard input or output is not a terminal, it prints a plain table at each
+interval instead. When the target ends, the last table is printed.
+
+# KEYS
+
+*Up*, *Down*, *k*, *j*, *PgUp*, *PgDn*
+	Move the selection.
+
+*Enter*, *c*, *Right*
+	Show the selected function's callers, or only the selected thread.
+
+*Esc*, *Backspace*, *Left*
+	Go back.
+
+*s*
+	Sort by self or by total share.
+
+*t*
+	Switch between functions and threads.
+
+*p*, *Space*
+	Pause the table. Sampling goes on, and the other keys still work.
+
+*w*
+	Save up to the last minute as top-_DATE_-_TIME_.cprof, for *cprof-report*(1).
+
+*q*
+	Quit. A launched command gets SIGTERM.
+
+# OPTIONS
+
+*--interval* _DURATION_
+	The time between updates: 1s by default, and at least 100ms.
+
+*--window* _DURATION_
+	How far back each table looks: 5s by default, or the interval when piped.
+
+*--top* _N_
+	The rows of each plain table; 20 by default.
+
+*-q*, *--quiet*
+	Print only warnings and errors on standard error.
+
+*-h*, *--help*
+	Show help.
+
+These are as in *cprof-record*(1), as is the exit status: *-p*, *--pid*; *-t*,
+*--tid*; *--cgroup*; *-a*, *--all*; *--no-children*; *-F*, *--frequency*; *-d*,
+*--duration*; *--backend*; *-e*, *--event*; *--stack-size*; *--wall*; *-g*;
+*--debug-dir*; *--debuginfod*.
+
+# EXAMPLES
+
+```
+cprof top -p 1234
+cprof top --all --interval 10s > hot.log
+```
+
+# SEE ALSO
+
+*cprof*(1), *cprof-record*(1)
