@@ -218,9 +218,14 @@ static bool has_regressed(const struct diff *diff, double percent)
 	bool total_grew = diff->total_significant && diff_grew_by(diff, diff->total, percent);
 	if (total_grew)
 		announce_regression(diff, "the total", diff->total);
-	if (!count && !total_grew)
-		log_info("nothing grew by more than %g%% and more than noise", percent);
-	return count || total_grew;
+	if (count || total_grew)
+		return true;
+	log_info("nothing grew by more than %g%% and more than noise", percent);
+	double visible = diff_least_visible_percent(diff);
+	if (visible > percent)
+		log_info("with this many samples, the total could grow by %.1f%% within noise",
+			 visible);
+	return false;
 }
 
 static struct error *check_enough_samples(const struct diff *diff)

@@ -11,6 +11,7 @@
 
 // The chance that sampling noise makes any function of an unchanged program significant.
 #define SAMPLING_LEVEL 0.01
+#define STANDARD_ERRORS_AT_SAMPLING_LEVEL 2.576
 // The chance that run-to-run noise does, for one function.
 #define RUNS_LEVEL 0.02
 // With fewer samples no split between two equal sides reaches SAMPLING_LEVEL, so such functions
@@ -308,4 +309,12 @@ void diff_destroy(struct diff *diff)
 bool diff_grew_by(const struct diff *diff, const struct cost costs[DIFF_SIDES], double percent)
 {
 	return diff_growth(costs) * 100 > diff->total[BEFORE].weight * percent * (1 + 1e-12);
+}
+
+double diff_least_visible_percent(const struct diff *diff)
+{
+	if (!diff->metric.is_sampled || diff->normalized)
+		return 0;
+	return 100 * STANDARD_ERRORS_AT_SAMPLING_LEVEL *
+	       sqrt(1 / MAX(diff->samples[BEFORE], 1) + 1 / MAX(diff->samples[AFTER], 1));
 }

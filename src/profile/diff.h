@@ -72,3 +72,6 @@ static inline bool diff_knows_run_noise(const struct diff *diff)
 {
 	return diff->runs[BEFORE] + diff->runs[AFTER] > 2;
 }
+
+// About how much the total has to grow for that to be more than sampling noise; 0 if it has none.
+double diff_least_visible_percent(const struct diff *diff);

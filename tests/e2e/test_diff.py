@@ -108,6 +108,8 @@ def test_what_cannot_be_judged_exits_with_1(pair):
     few = profile("few.folded", a=5), profile("more.folded", a=12)
     assert "too few samples" in run("diff", *few, "--fail-above", 5, status=1).stderr
     run("diff", *few)
+    unsure = run("diff", pair[0], pair[0], "--fail-above", 5).stderr
+    assert "could grow by 7.6% within noise" in unsure
     bytes_ = MadeProfile(modes=["alloc"]).tally("allocated", "main", 8).save("alloc.json")
     time = MadeProfile().run("main", 500).save()
     assert "unlike metrics" in run("diff", time, bytes_, "--fail-above", 5, status=1).stderr

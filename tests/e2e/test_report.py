@@ -278,7 +278,7 @@ def test_histogram_has_the_layout_of_quantize():
         made.tally("allocated", "main;small", size)
     name = made.tally("allocated", "main;large", 30).save()
     assert body(name, "--histogram")[:13] == """\
-All stacks: total 57 bytes (57 B) in 8 allocations
+All stacks: total 57 bytes (57 B) in 8 blocks
 
            value  ------------- Distribution ------------- count
                0 |                                         0
@@ -289,7 +289,7 @@ All stacks: total 57 bytes (57 B) in 8 allocations
               16 |@@@@@                                    1
               32 |                                         0
 
-#1: total 30 bytes (30 B) in 1 allocation
+#1: total 30 bytes (30 B) in 1 block
     large  [app]""".splitlines()
     assert "small" not in report(name, "--histogram", "--min-total", 28)
     assert "small" in report(name, "--histogram", "--min-total", 27)

@@ -1,0 +1,112 @@
+cprof-diff(1)
+
+# NAME
+
+cprof-diff - compare two profiles
+
+# SYNOPSIS
+
+*cprof diff* [_OPTION_...] _BEFORE_ _AFTER_++
+*cprof diff* [_OPTION_...] *--before* _INPUT_... *--after* _INPUT_...
+
+# DESCRIPTION
+
+Shows what grew and what shrank, by function, ranked by the change in self cost.
+Functions are matched by name, so the two sides may be different builds. A
+change that is more than noise is marked with a star.
+
+Costs are absolute, so both sides should do the same work. Inputs are those of
+*cprof-report*(1).
+
+# COMPARING
+
+*--before* _INPUT_, *--after* _INPUT_
+	One run of that side. With several runs, costs are their mean, and a change
+	must also exceed the noise from run to run.
+
+*--before-range* _T_.._T_, *--after-range* _T_.._T_
+	Only this time of that side, in place of *--from*, *--to* and *--last*.
+	Either end may be left out. With both ranges, one input is enough.
+
+*--normalize*
+	Compare shares. The earlier side is scaled to the later one's total.
+
+*--fail-above* _PERCENT_
+	Exit with 3 if the total, or a function's self cost, grew by more than this
+	much of the earlier total and by more than noise. Each side needs at least
+	50 samples.
+
+# OUTPUT
+
+*-o*, *--output* _FILE_
+	Write here instead of to standard output.
+
+*--format* _FORMAT_
+	text, json, collapsed (with two counts), svg or html. By default it follows
+	the file's name, else text. In the graphs, red grew and blue shrank.
+
+*--invert*
+	Turn graphs and collapsed stacks upside down.
+
+*--top* _N_
+	In text, show at most this many functions.
+
+*--min-percent* _PERCENT_
+	In text, show every function that changed by at least this much of the
+	earlier total.
+
+*--full-names*
+	In text, do not shorten long names.
+
+*--no-pager*
+	Do not page long text on a terminal.
+
+*-q*, *--quiet*
+	Print only warnings and errors on standard error.
+
+*-h*, *--help*
+	Show the options.
+
+# OPTIONS OF REPORT
+
+These apply to both sides, and are described in *cprof-report*(1).
+
+Filters
+	*--metric*, *--pid*, *--thread*, *--from*, *--to*, *--last*, *--focus*,
+	*--ignore*, *--hangs*, *--during*, *--older-than*, *--min-total*
+
+Frames
+	*--group-by*, *--hide*, *--no-inline*, *--no-tail-calls*, and *--lines*,
+	which compares lines and so does not go with *--fail-above*
+
+Input
+	*--strict*, *--debug-dir*, *--debuginfod*
+
+# EXIT STATUS
+
+0
+	Success; with *--fail-above*, no regression.
+
+1
+	Failure. The inputs have unlike metrics, or *--fail-above* had too few
+	samples to judge.
+
+2
+	Wrong usage.
+
+3
+	*--fail-above* found a regression.
+
+# EXAMPLES
+
+```
+cprof diff old.cprof new.cprof
+cprof diff old.cprof new.cprof -o diff.svg
+cprof diff --fail-above 5 --before old1.cprof --before old2.cprof \\
+    --after new1.cprof --after new2.cprof
+cprof diff /var/lib/cprof --before-range 02:00..02:10 --after-range 03:00..03:10
+```
+
+# SEE ALSO
+
+*cprof*(1), *cprof-report*(1), *cprof-record*(1)

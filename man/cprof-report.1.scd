@@ -1,0 +1,183 @@
+cprof-report(1)
+
+# NAME
+
+cprof-report - show or convert profiles
+
+# SYNOPSIS
+
+*cprof report* [_OPTION_...] [_INPUT_...]
+
+# DESCRIPTION
+
+Prints a short header and then the call tree, with each frame's total and self
+share. Unless told how much to show, it shows what fits two screens and says
+what it left out.
+
+An _INPUT_ is a file, a daemon's folder, or *-* for standard input; by default
+profile.cprof. It may hold a recording, cprof's JSON, collapsed stacks or *perf
+script* text, plain or gzipped, and its kind is told from its content. Several
+inputs are merged.
+
+A _DURATION_ is such as 250us, 250ms, 1.5s, 5m, 2h or 7d, or bare seconds. A
+_SIZE_ is bytes, or has K, M or G in powers of 1024.
+
+# VIEWS
+
+*--invert*
+	Hottest functions first, each with its callers. It turns every format that
+	has a direction.
+
+*--flat*
+	One row for each function. A stack counts once in a function's total,
+	however often the function is on it.
+
+*--summary*
+	How far to trust the profile: its complete, lost and unnamed shares, their
+	causes and remedies, and what recording cost.
+
+*--histogram*
+	For allocations, live blocks and probes: the power-of-two distribution of
+	sizes or values, overall and then for each stack, largest first.
+
+*--markers*
+	List the markers, with counts and percentiles of the spans' lengths.
+
+*--top* _N_
+	Show at most this many rows, functions, stacks or hangs.
+
+*--min-percent* _PERCENT_
+	Show all that has at least this share, however long that gets. 0 shows
+	everything.
+
+*--full-names*
+	Do not shorten long names.
+
+All but *--invert* shape only text.
+
+# FILTERS
+
+Filters mean the same in every format. One that is repeated keeps what matches
+any of its values, and one that matches nothing gives a warning. Shares are of
+what is left.
+
+*--metric* _METRIC_
+	cpu, wall, off-cpu, alloc-bytes, alloc-count, live-bytes, live-count,
+	peak-bytes, calls, or the name of a sampled event. By default wall for a
+	recording made with *--wall* or *--hangs*, live-bytes for *--leaks*,
+	alloc-bytes for *--alloc*, calls for *--probe*, else what was sampled.
+
+*--pid* _PID_[,_PID_...]
+	Only these processes.
+
+*--thread* _GLOB_|_TID_
+	Only threads with a matching name, or with this id.
+
+*--from* _TIME_, *--to* _TIME_
+	Only from, or before, this time: a _DURATION_ from the start, a local clock
+	time such as 03:10 (the latest such in the input), or an ISO 8601 time.
+
+*--last* _DURATION_
+	Only this long before the end.
+
+*--focus* _REGEX_, *--ignore* _REGEX_
+	Keep only, or drop, the stacks with a matching function. The expression is
+	an extended one, as in *regex*(7), and may match any part of the whole name.
+
+*--hangs*
+	List the stalls, longest first, and each cause with its dominant stack. With
+	another view or format, keep only the samples inside them.
+
+*--during* _LABEL_
+	Only samples that a thread took inside its own spans with this label, which
+	may be a glob.
+
+*--older-than* _DURATION_
+	Only live blocks that were at least this old when the recording ended.
+
+*--min-total* _SIZE_
+	Only stacks that total at least this: in bytes, in a probe's value, or else
+	in calls or samples.
+
+# FRAMES
+
+*--group-by* process|thread|none
+	The name placed above each stack. By default the process's; thread adds the
+	thread's below it.
+
+*--hide* _REGEX_
+	Remove matching frames. Their callers get their cost.
+
+*--lines*
+	Split frames by source line.
+
+*--no-inline*
+	Fold inlined frames into their host.
+
+*--no-tail-calls*
+	Leave out the frames that were inferred from a jump.
+
+# INPUT
+
+*-i*, *--input* _INPUT_
+	The same as giving _INPUT_.
+
+*--strict*
+	Fail on an input that is cut short, damaged or without samples. Otherwise it
+	is read with a warning.
+
+*--debug-dir* _DIR_
+	Name the addresses again, with debug files or unstripped binaries from here.
+	It may be repeated.
+
+*--debuginfod*
+	Name them again, with files from the servers in DEBUGINFOD_URLS.
+
+# OUTPUT
+
+*-o*, *--output* _FILE_
+	Write here instead of to standard output. A regular file is replaced only
+	once the new one is whole.
+
+*--format* _FORMAT_
+	text (.txt), collapsed (.folded, .collapsed), json (.json), cprof (.cprof),
+	html (.html), svg (.svg), pprof (.pb.gz, .pprof), firefox (.firefox.json,
+	.firefox.json.gz) or speedscope (.speedscope.json). By default it follows
+	the file's name, else text. A binary format is not written to a terminal.
+
+*--no-pager*
+	Do not page long text on a terminal.
+
+*-q*, *--quiet*
+	Print only warnings and errors on standard error.
+
+*-h*, *--help*
+	Show the options.
+
+# ENVIRONMENT
+
+*CPROF_PAGER*, *PAGER*
+	The command that pages text too long for the terminal; by default less. An
+	empty value turns paging off.
+
+*NO_COLOR*
+	If set and not empty, text has no colour.
+
+# EXIT STATUS
+
+0 on success, 1 on failure, and 2 for wrong usage.
+
+# EXAMPLES
+
+```
+cprof report --invert
+cprof report --focus '^parse' --lines
+cprof report --metric off-cpu --group-by thread
+cprof report --histogram --min-total 1M
+cprof report /var/lib/cprof --from 03:10 --to 03:15 -o incident.html
+perf script | cprof report - -o profile.svg
+```
+
+# SEE ALSO
+
+*cprof*(1), *cprof-record*(1), *cprof-diff*(1), *cprof-annotate*(1)
