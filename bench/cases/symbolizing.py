@@ -76,7 +76,7 @@ class Judge:
 
     def same_function(self, ours: Frame, theirs: Frame) -> bool:
         name, symbol = ours.names[0], PART.sub("", ours.names[1] or ours.names[0])
-        their_name = PART.sub("", theirs.names[0])
+        their_name = PART.sub("", theirs.names[0].split("@")[0])
         is_alias = self.starts.get(symbol, set()) & self.starts.get(their_name, set())
         # Where there is no mangled name, llvm-symbolizer gives the bare one.
         bare = re.escape(their_name.removeprefix("__GI_").split("<")[0])
@@ -100,7 +100,11 @@ class Judge:
         return ""
 
     def is_part(self, inner: Frame, outer: Frame) -> bool:
-        return self.same_function(Frame([inner.names[0], ""], "", 0), outer)
+        # A constructor's variants differ in one digit, and a static function has a bare name.
+        name, outer_name = (re.sub(r"([CD])[124](?=[EI])", r"\1", each.names[0])
+                            for each in (inner, outer))
+        return (f"{len(name)}{name}" in outer_name
+                or self.same_function(Frame([name, ""], "", 0), Frame([outer_name], "", 0)))
 
 
 def compare(what: str, binary: Path) -> Iterator[Row]:
