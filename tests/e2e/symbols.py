@@ -20,9 +20,9 @@ def source(name):
     return harness.PROGRAMS / "names" / name
 
 
-def built(name, *flags, **options):
+def built(program, *flags, **options):
     """A copy in the current folder, which the test may change."""
-    return Path(shutil.copy(harness.build(f"names/{name}", *flags, **options), ".")).resolve()
+    return Path(shutil.copy(harness.build(f"names/{program}", *flags, **options), ".")).resolve()
 
 
 def line_of(name, comment):
@@ -76,9 +76,11 @@ class Named:
     def __init__(self, binary, addresses, *options, identity=None, **run_options):
         profile = json.loads(harness.run("report", "--format", "json", "-", input="f 1\n").stdout)
         profile["modules"].append({"path": str(binary), "kind": "program",
-                                   "build_id": identity or build_id(binary)})
+                                   "build_id": identity or build_id(binary), "word_bytes": 0,
+                                   "fingerprint": "0x0", "base_address": "0x0", "has": [],
+                                   "debug_path": "", "problem": ""})
         profile["locations"][1:] = [{"address": hex(address), "module": 1, "kind": "exact",
-                                     "frames": []} for address in addresses]
+                                     "variant": 0, "frames": []} for address in addresses]
         numbers = range(1, len(addresses) + 1)
         profile["stacks"][1:] = [{"parent": 0, "location": number} for number in numbers]
         sample = profile["threads"][0]["samples"][0]
