@@ -13,6 +13,7 @@
 enum {
 	STUB_BYTES = 16,
 	SHORT_STUB_BYTES = 8,
+	RESERVED_SLOTS = 3,
 	RELOCATIONS_PER_READ = 2048,
 	MOST_STUBS = 1 << 22,
 	LONGEST_IMPORT = 8192,
@@ -36,6 +37,7 @@ struct plt {
 	enum arch arch;
 	const struct elf_section *stub_sections[ARRAY_SIZE(stub_section_names)];
 	const struct elf_section *got, *got_plt, *jump_relocations;
+	uint64_t ebx_svma; // what i386 stubs expect in that register
 	bool has_read_jump_relocations, has_read_other_relocations;
 	VEC(struct relocation) relocations; // of GOT slots; the PLT's come first, in their order
 	size_t jump_count;
@@ -44,6 +46,26 @@ struct plt {
 	struct map stub_by_address; // in steps of SHORT_STUB_BYTES
 	struct strtab imports;
 };
+
+// It is the address of .got.plt, except with mold. The first stub, which jumps through the first
+// free slot, tells.
+static uint64_t find_ebx(const struct plt *plt)
+{
+	if (!plt->got || !plt->got_plt)
+		return plt->got || plt->got_plt ? (plt->got ?: plt->got_plt)->header.sh_addr : 0;
+	static const uint8_t jump_by_ebx[] = { 0xff, 0xa3 };
+	const struct elf_section *stubs = plt->stub_sections[0];
+	uint8_t bytes[STUB_BYTES];
+	size_t size = stubs ? object_read(plt->binary, stubs->header.sh_addr + STUB_BYTES, bytes,
+					  sizeof(bytes))
+			    : 0;
+	const uint8_t *jump = memmem(bytes, size, jump_by_ebx, sizeof(jump_by_ebx));
+	struct cursor in = cursor_make(jump, jump ? bytes + size - jump : 0);
+	cursor_bytes(&in, sizeof(jump_by_ebx));
+	uint32_t first_slot_svma = plt->got_plt->header.sh_addr + RESERVED_SLOTS * sizeof(uint32_t);
+	uint32_t base_svma = first_slot_svma - cursor_u32(&in);
+	return (base_svma == plt->got->header.sh_addr ? plt->got : plt->got_plt)->header.sh_addr;
+}
 
 struct plt *plt_create(const struct object *binary)
 {
@@ -56,6 +78,7 @@ struct plt *plt_create(const struct object *binary)
 	plt->got_plt = object_section(binary, ".got.plt");
 	plt->jump_relocations =
 		object_section(binary, ".rela.plt") ?: object_section(binary, ".rel.plt");
+	plt->ebx_svma = plt->arch == ARCH_I386 ? find_ebx(plt) : 0;
 	strtab_init(&plt->imports);
 	return plt;
 }
@@ -189,13 +212,6 @@ static struct call_target target_of_slot(struct plt *plt, uint64_t slot_svma)
 		     : target_in_slot(plt, slot_svma);
 }
 
-// What %ebx holds on i386.
-static uint64_t got_base(const struct plt *plt)
-{
-	const struct elf_section *section = plt->got_plt ?: plt->got;
-	return section ? section->header.sh_addr : 0;
-}
-
 // What `call *MEMORY` or `jmp *MEMORY` goes to. Only in a stub is %ebx known to hold the GOT.
 static struct call_target target_of_indirect(struct plt *plt, const struct x86_instruction *branch,
 					     uint64_t end_svma, bool is_in_stub)
@@ -214,7 +230,7 @@ static struct call_target target_of_indirect(struct plt *plt, const struct x86_i
 						   : end_svma + branch->displacement);
 	if (plt->arch != ARCH_I386 || !is_in_stub || mod == MOD_REGISTER || rm != RM_EBX)
 		return (struct call_target){};
-	return target_of_slot(plt, (uint32_t)(got_base(plt) + branch->displacement));
+	return target_of_slot(plt, (uint32_t)(plt->ebx_svma + branch->displacement));
 }
 
 // Decodes up to the stub's jump, and returns how many bytes that took, or 0.

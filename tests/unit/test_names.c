@@ -39,10 +39,10 @@ static void a_long_symbol_is_demangled(void **state)
 {
 	SCOPED(buffer_deinit) struct buffer symbol = {};
 	buffer_add_text(&symbol, "_Z1f");
-	for (int i = 0; i < 3000; i++)
-		buffer_add_text(&symbol, "i");
+	for (int i = 0; i < 300; i++)
+		buffer_add_text(&symbol, "9Parameter");
 	AUTO_FREE char *name = demangle(buffer_text(&symbol));
-	assert_true(text_starts_with(name, "f(int, int") || text_equal(name, buffer_text(&symbol)));
+	assert_true(text_starts_with(name, "f(Parameter, Parameter"));
 }
 
 // Each parameter is a pair of two of the one before.
