@@ -125,8 +125,14 @@ static void ask(struct naming *naming, struct source *source, uint32_t location)
 uint32_t naming_code(struct naming *naming, struct module *module, uint64_t svma,
 		     enum location_kind kind)
 {
+	if (!naming->recent_module || naming->recent_id != module->id) {
+		naming->recent_id = module->id;
+		naming->recent_module = naming_module(naming, module);
+		// A module that is still being sampled must not be swept, new addresses or not.
+		symbolizer_module_source(naming->symbolizer, module);
+	}
 	size_t known = naming->profile->locations.count;
-	struct profile_location record = { svma, naming_module(naming, module), kind };
+	struct profile_location record = { svma, naming->recent_module, kind };
 	uint32_t location = profile_add_location(naming->profile, record);
 	if (location == known)
 		ask(naming, symbolizer_module_source(naming->symbolizer, module), location);
@@ -254,6 +260,7 @@ static enum answer_stage apply_answers(struct naming *naming)
 
 static enum answer_stage advance(struct naming *naming)
 {
+	naming->recent_module = 0;
 	symbolizer_update(naming->symbolizer);
 	enum answer_stage locations = apply_answers(naming), calls = tail_calls_update(naming);
 	// Inferring calls raises new questions.

@@ -15,7 +15,8 @@
 
 #define JIT_PATH "[jit]"
 #define SLICE_NS (250 * NS_PER_MS)
-#define READ_EVERY_NS (250 * NS_PER_MS)
+#define SHORTEST_REST_NS (200 * NS_PER_MS)
+#define LONGEST_REST_NS NS_PER_SECOND
 
 struct jit_site {
 	struct {
@@ -35,7 +36,7 @@ struct followed_process {
 	size_t settled_count;	 // sites below this will not change again
 	size_t named_count;	 // sites below this were named at
 	uint64_t named_revision; // this revision
-	int64_t dump_read_ns, read_ns;
+	int64_t dump_read_ns, next_refresh_ns;
 };
 
 struct jit_naming {
@@ -152,7 +153,7 @@ static bool refresh(struct naming *naming, struct followed_process *process)
 	naming_set_problem(naming->profile, naming->jit->module, jit_process_problem(jit));
 	if (!is_at_end)
 		return false;
-	process->read_ns = clock_now_ns();
+	int64_t start_ns = clock_now_ns();
 	if (process->named_revision != jit_process_revision(jit))
 		process->named_count = process->settled_count;
 	process->named_revision = jit_process_revision(jit);
@@ -161,6 +162,9 @@ static bool refresh(struct naming *naming, struct followed_process *process)
 	while (process->settled_count < process->sites.count &&
 	       is_settled(jit, &process->sites.items[process->settled_count]))
 		process->settled_count++;
+	// Going over many sites again is kept to about 1% of the time.
+	int64_t now_ns = clock_now_ns(), rest_ns = 100 * (now_ns - start_ns);
+	process->next_refresh_ns = now_ns + MAX(SHORTEST_REST_NS, MIN(rest_ns, LONGEST_REST_NS));
 	return true;
 }
 
@@ -172,7 +176,7 @@ bool jit_naming_update(struct naming *naming)
 	map_for_each(entry, &jit->processes) {
 		struct followed_process *process = entry->pointer;
 		bool is_last_look = jit->is_closed || jit_process_has_ended(process->jit);
-		if (!is_last_look && clock_now_ns() < process->read_ns + READ_EVERY_NS)
+		if (!is_last_look && clock_now_ns() < process->next_refresh_ns)
 			continue;
 		if (!refresh(naming, process))
 			is_complete &= !is_last_look;

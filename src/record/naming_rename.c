@@ -3,7 +3,6 @@
 #include "record/naming_state.h"
 
 #include "base/log.h"
-#include "base/text.h"
 
 struct renaming {
 	struct profile *profile;
@@ -56,6 +55,10 @@ static void judge_source(struct renaming *renaming, uint32_t index)
 	struct source **source = &renaming->sources.items[index];
 	struct profile_module *module = &renaming->profile->modules.items[index];
 	unsigned flags = *source ? (*source)->status.flags : 0;
+	if (*source && module->kind == MODULE_KIND_PROGRAM && !*(*source)->status.problem &&
+	    !(module->flags & MODULE_HAS_SYMBOLS) && !(flags & SOURCE_HAS_SYMBOLS))
+		log_info("found no symbols for %s (build ID: %s)", (*source)->subject.build.path,
+			 (*source)->subject.build.build_id ?: "none");
 	if (!(flags & SOURCE_WAS_FOUND) ||
 	    (module->flags & MODULE_HAS_SYMBOLS && !(flags & SOURCE_HAS_SYMBOLS)) ||
 	    (module->flags & MODULE_HAS_LINES && !(flags & SOURCE_HAS_LINES))) {

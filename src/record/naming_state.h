@@ -16,6 +16,8 @@ struct naming {
 	struct symbolizer *symbolizer;
 	struct profile *profile;
 	struct map module_by_id;
+	// The module of the last address, which is usually that of the next.
+	uint32_t recent_id, recent_module;
 	uint32_t kernel_module;
 	VEC(struct pending_location) pending; // in order of location
 	struct map carried;		      // from an earlier profile's locations

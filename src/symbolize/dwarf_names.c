@@ -5,6 +5,8 @@
 // C++ function that was always inlined, the name is put together the way the demangler would.
 #include "symbolize/dwarf_unit.h"
 
+#include <inttypes.h>
+
 #include "base/limits.h"
 #include "base/text.h"
 #include "symbolize/demangle.h"
@@ -96,8 +98,10 @@ static void write_qualified(struct name_writer *writer, Dwarf_Die die)
 		buffer_add(&writer->text, name, strnlen(name, LIMIT_NAME_BYTES / MOST_NAME_STEPS));
 	else if (dwarf_tag(&die) == DW_TAG_namespace)
 		buffer_add_text(&writer->text, "(anonymous namespace)");
-	else
-		buffer_add_text(&writer->text, is_lambda(&die) ? "{lambda}" : "{unnamed type}");
+	else // The demangler numbers these, in an order that the DWARF does not keep.
+		buffer_printf(&writer->text, "{%s at line %" PRIu64 "}",
+			      is_lambda(&die) ? "lambda" : "type",
+			      die_number(&die, DW_AT_decl_line));
 }
 
 static const char *base_type_name(const char *name)

@@ -251,7 +251,8 @@ static void name_from_vdso_jump(struct functions *functions, struct named_functi
 	size_t count;
 	const struct symbol *symbols = symbol_table_all(table, &count);
 	enum arch arch = functions->binary->file.headers.arch;
-	for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+	for (size_t i = 0; i < count; i++) {
+		const struct symbol *symbol = &symbols[i];
 		uint8_t code[2 * X86_LONGEST_INSTRUCTION];
 		size_t size = object_read(functions->binary, symbol->svma, code,
 					  MIN(sizeof(code), symbol->size));

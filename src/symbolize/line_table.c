@@ -276,7 +276,7 @@ static void run_standard(struct line_table *table, struct machine *machine, unsi
 	else if (opcode == DW_LNS_advance_pc)
 		row->svma += cursor_varint(in) * table->instruction_bytes;
 	else if (opcode == DW_LNS_advance_line)
-		row->line += read_signed_varint(in);
+		row->line += (uint32_t)read_signed_varint(in);
 	else if (opcode == DW_LNS_set_file)
 		row->file = cursor_varint(in);
 	else if (opcode == DW_LNS_const_add_pc)

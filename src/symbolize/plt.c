@@ -212,13 +212,15 @@ static struct call_target target_of_slot(struct plt *plt, uint64_t slot_svma)
 		     : target_in_slot(plt, slot_svma);
 }
 
-// What `call *MEMORY` or `jmp *MEMORY` goes to. Only in a stub is %ebx known to hold the GOT.
+// What `call *MEMORY` or `jmp *MEMORY` goes to.
 static struct call_target target_of_indirect(struct plt *plt, const struct x86_instruction *branch,
 					     uint64_t end_svma, bool is_in_stub)
 {
 	enum {
 		RM_EBX = 3,
+		RM_SIB = 4,
 		RM_DISPLACEMENT = 5,
+		MOD_LONG = 2,
 		MOD_REGISTER = 3
 	};
 	unsigned mod = x86_mod(branch), rm = branch->modrm & 7;
@@ -228,7 +230,11 @@ static struct call_target target_of_indirect(struct plt *plt, const struct x86_i
 		return target_of_slot(plt, plt->arch == ARCH_I386
 						   ? (uint32_t)branch->displacement
 						   : end_svma + branch->displacement);
-	if (plt->arch != ARCH_I386 || !is_in_stub || mod == MOD_REGISTER || rm != RM_EBX)
+	// With -fno-plt any register may hold the GOT, but only a relocation makes a displacement
+	// negative, or longer than it need be.
+	bool is_relocated = mod == MOD_LONG && rm != RM_SIB && branch->displacement <= INT8_MAX;
+	if (plt->arch != ARCH_I386 ||
+	    !(is_in_stub ? mod != MOD_REGISTER && rm == RM_EBX : is_relocated))
 		return (struct call_target){};
 	return target_of_slot(plt, (uint32_t)(plt->ebx_svma + branch->displacement));
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "symbolize/source.h"
 
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -15,13 +16,19 @@ static void set_problem(struct source *source, const char *problem)
 	if (!*problem || *source->status.problem)
 		return;
 	source->status.problem = keep(source, problem);
-	log_warning("%s: %s", text_basename(source->subject.build.path), problem);
+	const char *path = source->subject.build.path;
+	bool is_new;
+	map_insert(source->warned, hash_bytes(path, strlen(path)), &is_new);
+	if (is_new)
+		log_warning("%s: %s", text_basename(path), problem);
 }
 
-struct source *source_create(const struct subject *subject, struct module *module)
+struct source *source_create(const struct subject *subject, struct module *module,
+			     struct map *warned)
 {
 	struct source *source = xcalloc(1, sizeof(*source));
 	source->references = 1;
+	source->warned = warned;
 	strtab_init(&source->strings);
 	source->subject = *subject;
 	source->subject.build.path = keep(source, subject->build.path);

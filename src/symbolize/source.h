@@ -38,6 +38,7 @@ struct source {
 	struct subject subject;
 	struct module *module; // or NULL
 	struct source_status status;
+	struct map *warned;
 	bool was_asked;	       // since the last sweep
 	bool has_been_retried; // after a helper died on it
 	bool has_failed[LANES];
@@ -49,7 +50,9 @@ struct source {
 };
 
 // Copies the subject's strings. Its descriptors belong to `module`, which it takes a reference to.
-struct source *source_create(const struct subject *subject, struct module *module);
+// `warned` is shared, so that a module which is let go and comes back is not warned of again.
+struct source *source_create(const struct subject *subject, struct module *module,
+			     struct map *warned);
 struct source *source_ref(struct source *source);
 void source_unref(struct source *source);
 DEFINE_GUARD(struct source, source_unref)

@@ -23,8 +23,9 @@
 
 enum {
 	MOST_UNANSWERED = 64,
-	QUESTIONS_PER_REQUEST = 512,
-	PATIENCE_SECONDS = 30,
+	SYMBOL_QUESTIONS_PER_REQUEST = 512,
+	LINE_QUESTIONS_PER_REQUEST = 128, // each may be the first in a huge unit
+	PATIENCE_SECONDS = 60,
 	DOWNLOAD_PATIENCE_SECONDS = 900,
 	RETRY_MS = 20,
 };
@@ -55,6 +56,7 @@ struct symbolizer {
 	struct debug_search search;
 	VEC(char *) dirs;
 	struct map sources;
+	struct map warned;
 	uint32_t last_subject;
 	struct lane_state lanes[LANES];
 };
@@ -108,6 +110,7 @@ void symbolizer_destroy(struct symbolizer *symbolizer)
 	map_for_each(entry, &symbolizer->sources)
 		source_unref(entry->pointer);
 	map_deinit(&symbolizer->sources);
+	map_deinit(&symbolizer->warned);
 	vec_for_each(dir, &symbolizer->dirs)
 		free(*dir);
 	vec_free(&symbolizer->dirs);
@@ -118,7 +121,7 @@ static struct source *add_source(struct symbolizer *symbolizer, uint64_t key,
 				 struct subject subject, struct module *module)
 {
 	subject.id = ++symbolizer->last_subject;
-	struct source *source = source_create(&subject, module);
+	struct source *source = source_create(&subject, module, &symbolizer->warned);
 	// Whether a server has debug data is for the slow helper to find out.
 	if (symbolizer->search.debuginfod && subject.build.build_id)
 		source->status.flags = SOURCE_MAY_HAVE_LINES;
@@ -130,8 +133,10 @@ struct source *symbolizer_module_source(struct symbolizer *symbolizer, struct mo
 {
 	uint64_t key = key_pair(FAMILY_MODULE, module->id);
 	struct source *source = map_get_pointer(&symbolizer->sources, key);
-	if (source)
+	if (source) {
+		source->was_asked = true;
 		return source;
+	}
 	struct subject subject = {
 		.kind = SUBJECT_MODULE,
 		.fd = module->fd,
@@ -230,7 +235,9 @@ static bool send_some(struct lane_state *lane, struct source *source)
 	SCOPED(buffer_deinit) struct buffer packet = {};
 	encode_subject(&packet, &source->subject);
 	__auto_type unsent = &source->unsent[lane->lane];
-	while (unsent->count > 0 && request.inquiries.count < QUESTIONS_PER_REQUEST &&
+	size_t most = lane->lane == LANE_LINES ? LINE_QUESTIONS_PER_REQUEST
+					       : SYMBOL_QUESTIONS_PER_REQUEST;
+	while (unsent->count > 0 && request.inquiries.count < most &&
 	       (request.inquiries.count == 0 ||
 		packet.size + LONGEST_QUESTION < MOST_REQUEST_BYTES)) {
 		uint32_t inquiry = unsent->items[--unsent->count];
@@ -322,7 +329,9 @@ void symbolizer_sweep(struct symbolizer *symbolizer)
 	AUTO_VEC VEC(uint64_t) idle = {};
 	map_for_each(entry, &symbolizer->sources) {
 		struct source *source = entry->pointer;
-		if (!source->was_asked && source->references == 1)
+		// Starting again on the kernel would be costly, and it holds no descriptor.
+		if (!source->was_asked && source->references == 1 &&
+		    source->subject.kind != SUBJECT_KERNEL)
 			vec_push(&idle, entry->key);
 		source->was_asked = false;
 	}

@@ -155,7 +155,8 @@ def test_plt_stubs(flags):
 
 @pytest.mark.parametrize("flags", [
     "", "-g0 -fno-plt", *(pytest.param(flags, marks=SLOW) for flags in [
-        "-m32 -fno-pie -no-pie", "-Wl,-z,now -fuse-ld=lld", "-fuse-ld=mold", "-fuse-ld=gold -no-pie",
+        "-m32", "-m32 -fno-plt", "-m32 -fno-pie -no-pie",
+        "-Wl,-z,now -fuse-ld=lld", "-fuse-ld=mold", "-fuse-ld=gold -no-pie",
         "-fcf-protection -Wl,-z,ibt"])])
 def test_the_function_that_was_called_is_inferred(flags):
     word = [flag for flag in flags.split() if flag in ("-m32", "-g0")]
