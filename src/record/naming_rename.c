@@ -7,7 +7,7 @@
 struct renaming {
 	struct profile *profile;
 	struct symbolizer *symbolizer;
-	VEC(struct source *) sources; // by module; NULL where there is nothing to look for
+	struct source **sources; // by module; NULL where there is nothing to look for
 };
 
 static struct source *source_for(struct renaming *renaming, const struct profile_module *module)
@@ -29,7 +29,7 @@ static struct source *source_for(struct renaming *renaming, const struct profile
 // A module for which nothing is asked answers at once with nothing.
 static struct answer ask(struct renaming *renaming, uint32_t module, uint64_t svma)
 {
-	struct source *source = renaming->sources.items[module];
+	struct source *source = renaming->sources[module];
 	return source ? source_ask_code(source, svma) : (struct answer){ .stage = ANSWER_FINAL };
 }
 
@@ -52,7 +52,7 @@ static bool has_all_answers(struct renaming *renaming)
 // Forgets the source unless its files tell at least as much as those of the recording did.
 static void judge_source(struct renaming *renaming, uint32_t index)
 {
-	struct source **source = &renaming->sources.items[index];
+	struct source **source = &renaming->sources[index];
 	struct profile_module *module = &renaming->profile->modules.items[index];
 	unsigned flags = *source ? (*source)->status.flags : 0;
 	if (*source && module->kind == MODULE_KIND_PROGRAM && !*(*source)->status.problem &&
@@ -77,8 +77,7 @@ static bool find_name(struct renaming *renaming, uint32_t module, uint64_t svma,
 		      struct answer *answer)
 {
 	*answer = ask(renaming, module, svma);
-	return answer->frame_count > 0 &&
-	       *source_function(renaming->sources.items[module], answer).name;
+	return answer->frame_count > 0 && *source_function(renaming->sources[module], answer).name;
 }
 
 static void rename_location(struct renaming *renaming, uint32_t index)
@@ -88,7 +87,7 @@ static void rename_location(struct renaming *renaming, uint32_t index)
 	if (location.kind <= LOCATION_CALL &&
 	    find_name(renaming, location.module, location.address, &answer))
 		naming_set_frames(renaming->profile, index,
-				  source_frames(renaming->sources.items[location.module], &answer),
+				  source_frames(renaming->sources[location.module], &answer),
 				  answer.frame_count);
 }
 
@@ -99,7 +98,7 @@ static void rename_tail_call(struct renaming *renaming, struct profile_tail_call
 	struct answer answer;
 	if (find_name(renaming, old.module, old.start_svma, &answer)) {
 		struct named_function function =
-			source_function(renaming->sources.items[old.module], &answer);
+			source_function(renaming->sources[old.module], &answer);
 		call.function = answer.role == CODE_FUNCTION
 					? naming_add_function(profile, old.module, &function)
 					: 0;
@@ -118,9 +117,10 @@ struct error *naming_rename(struct profile *profile, const struct debug_search *
 {
 	GUARD(symbolizer_destroy) struct symbolizer *symbolizer = NULL;
 	TRY(symbolizer_create(search, &symbolizer));
-	struct renaming renaming = { profile, symbolizer };
-	vec_for_each(module, &profile->modules)
-		vec_push(&renaming.sources, source_for(&renaming, module));
+	AUTO_FREE struct source **sources = xcalloc(profile->modules.count, sizeof(*sources));
+	struct renaming renaming = { profile, symbolizer, sources };
+	for (size_t i = 0; i < profile->modules.count; i++)
+		sources[i] = source_for(&renaming, &profile->modules.items[i]);
 	while (!has_all_answers(&renaming)) {
 		symbolizer_wait(symbolizer, INT64_MAX, -1, true);
 		symbolizer_update(symbolizer);
@@ -131,6 +131,5 @@ struct error *naming_rename(struct profile *profile, const struct debug_search *
 		rename_location(&renaming, i);
 	for (size_t i = 0; i < profile->tail_calls.count; i++)
 		rename_tail_call(&renaming, profile->tail_calls.items[i]);
-	vec_free(&renaming.sources);
 	return NULL;
 }

@@ -246,7 +246,7 @@ static void name_from_unsized(struct functions *functions, uint64_t svma, uint64
 static void name_from_vdso_jump(struct functions *functions, struct named_function *function)
 {
 	struct symbol_table *table = functions->tables[TABLE_DYNAMIC];
-	if (!table || !text_starts_with(functions->binary->path, "[vdso"))
+	if (!table || !functions->binary || !text_starts_with(functions->binary->path, "[vdso"))
 		return;
 	size_t count;
 	const struct symbol *symbols = symbol_table_all(table, &count);

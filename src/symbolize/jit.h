@@ -32,5 +32,5 @@ int64_t jit_table_newest_ns(const struct jit_table *table);
 // times, the last line wins.
 uint32_t jit_table_find(const struct jit_table *table, uint64_t avma, int64_t time_ns);
 // The strings are valid as long as the table.
-struct named_frame jit_table_describe(const struct jit_table *table, uint32_t function,
+struct named_frame jit_table_describe(const struct jit_table *table, uint32_t number,
 				      uint64_t avma);

@@ -119,7 +119,8 @@ struct source_status reader_status(const struct reader *reader)
 		status.flags |= SOURCE_MAY_HAVE_LINES;
 	if (has_go_table || (reader->dwarf && dwarf_reader_has_lines(reader->dwarf))) {
 		status.flags |= SOURCE_HAS_LINES;
-		status.debug_path = (reader->with_dwarf ?: reader->binary)->path;
+		const struct object *object = reader->with_dwarf ?: reader->binary;
+		status.debug_path = object ? object->path : "";
 	}
 	return status;
 }

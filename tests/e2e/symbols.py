@@ -71,7 +71,7 @@ def functions_named(profile, name):
 
 
 class Named:
-    """Has cprof name chosen addresses, by way of a made-up recording that has one sample at each."""
+    """Has cprof name chosen addresses, by way of a made-up recording with one sample at each."""
 
     def __init__(self, binary, addresses, *options, identity=None, **run_options):
         profile = json.loads(harness.run("report", "--format", "json", "-", input="f 1\n").stdout)

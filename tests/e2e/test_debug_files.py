@@ -79,7 +79,8 @@ def test_dwz(program):
 
 
 @pytest.mark.parametrize("compiler, version", [
-    ("gcc", 5), *(pytest.param(*each, marks=SLOW) for each in [("gcc", 4), ("clang", 4), ("clang", 5)])
+    ("gcc", 5),
+    *(pytest.param(*each, marks=SLOW) for each in [("gcc", 4), ("clang", 4), ("clang", 5)])
 ])
 def test_split_dwarf(compiler, version):
     program = Program(f"-gdwarf-{version}", compiler=compiler)
@@ -95,7 +96,7 @@ def test_split_dwarf(compiler, version):
     program.check("--debug-dir", "store")
     named = program.name()
     assert len(named.warnings) == 1 and "inlines.dwo" in named.warnings[0]
-    assert [frames[-1][1:] for frames in named.frames] == [each[-1][1:] for each in program.expected]
+    assert [each[-1][1:] for each in named.frames] == [each[-1][1:] for each in program.expected]
 
     if (compiler, version) != ("gcc", 5):  # which llvm-dwp 14 cannot pack
         tool("llvm-dwp", "parts_other.dwo", "store/inlines.dwo", "-o", "inlines.dwp")
@@ -181,7 +182,8 @@ def test_debuginfod(program, spawn):
     inside = {"prefix": ["nsenter", "-n", "-t", server.pid],
               "env": {**os.environ, "DEBUGINFOD_URLS": "http://127.0.0.1:8002", "no_proxy": "*",
                       "DEBUGINFOD_CACHE_PATH": os.path.abspath("cache")}}
-    ask = f"import urllib.request as u; u.urlopen('http://127.0.0.1:8002/buildid/{build_id(program.path)}/debuginfo')"
+    url = f"http://127.0.0.1:8002/buildid/{build_id(program.path)}/debuginfo"
+    ask = f"import urllib.request; urllib.request.urlopen('{url}')"
     harness.wait_until(lambda: subprocess.run(
         [*map(str, inside["prefix"]), sys.executable, "-c", ask], env=inside["env"],
         stderr=subprocess.DEVNULL).returncode == 0, "the server's first scan")
@@ -229,13 +231,13 @@ def helper_of(recorder, mode):
                  if mode.encode() in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")), None)
 
 
-@pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGSEGV], ids=["hung", "crashed"])
+@pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL], ids=["hung", "crashed"])
 def test_a_helper_in_trouble_costs_no_samples(number, spawn, start_recording):
     """As when a library has so much DWARF that reading it never ends."""
     late = shutil.copy(build("names/parts.c", source("parts_other.c")), "late")
     script = f'echo ready; read _; {build("names/inlines.c")}; read _; ./{late}; echo done; read _'
     target = spawn("sh", "-c", script)
-    recorder = start_recording("-p", target.pid, env={**os.environ, "ASAN_OPTIONS": "handle_segv=0"})
+    recorder = start_recording("-p", target.pid)
     print(file=target.stdin, flush=True)
     os.kill(harness.wait_until(lambda: helper_of(recorder, "lines"), "the helper"), number)
     print(file=target.stdin, flush=True)

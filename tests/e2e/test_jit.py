@@ -75,7 +75,8 @@ def test_a_bad_map_gives_one_warning_and_offsets(record_jit, plant):
 
 
 def test_a_map_left_by_an_earlier_process_is_ignored(record_jit):
-    script = 'map=/tmp/perf-$$.map; echo 1000 7ffffffff000 stale >$map; touch -d yesterday $map; exec "$0"'
+    script = ('map=/tmp/perf-$$.map; echo 1000 7ffffffff000 stale >$map; touch -d yesterday $map; '
+              'exec "$0"')
     record_jit("sh", "-c", script, build("names/jit.c"))
     assert collapsed().count("run") > 0 and collapsed().count("stale") == 0
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import harness
 import pytest
 from harness import as_json, build, collapsed, record
-from symbols import (INLINED_STACK, Named, addresses_in, all_frames, built, functions_named, line_of,
-                     module_of, source, symbols, tool)
+from symbols import (INLINED_STACK, Named, addresses_in, all_frames, built, functions_named,
+                     line_of, module_of, source, symbols, tool)
 
 LINKERS = ["bfd", "gold", "lld", "mold"]
 SLOW = pytest.mark.slow
@@ -71,12 +71,13 @@ def test_vdso(flags):
 def test_without_its_debug_file_libc_has_offsets_and_public_names():
     harness.need_root()
     hide = '[ ! -d /usr/lib/debug ] || mount -t tmpfs none /usr/lib/debug; exec "$@"'
-    stacks = record("--", build("names/libc_calls.c"), prefix=["unshare", "-m", "sh", "-c", hide, "-"])
+    prefix = ["unshare", "-m", "sh", "-c", hide, "-"]
+    stacks = record("--", build("names/libc_calls.c"), prefix=prefix)
     copying = stacks.having("copying")
     named = sum(n for stack, n in copying.items()
                 if re.search(r";copying;memcpy;libc\.so\.6\+0x[0-9a-f]+(;|$)", stack))
     assert named >= 0.8 * copying.total > 0
-    assert all(re.search(r";__libc_start_main;libc\.so\.6\+0x\w+;main;", stack) for stack in copying)
+    assert all(re.search(r";__libc_start_main;libc\.so\.6\+0x\w+;main;", each) for each in copying)
 
 
 def test_a_stripped_static_function_is_one_offset():
@@ -124,14 +125,14 @@ def test_cpp_names(compiler):
     assert {name for name in callees if "shapes" in name} == {
         "shapes::draw(int)", "shapes::draw(char const*)", "shapes::twice<double>(double)",
         "shapes::Box::fill(long) const", "shapes::both_ways(double)",
-        "shapes::(anonymous namespace)::Hidden::only_inlined(shapes::Box const&, unsigned long) const",
+        "shapes::(anonymous namespace)::Hidden::"
+        "only_inlined(shapes::Box const&, unsigned long) const",
     }
     copies = functions_named(as_json(), "shapes::both_ways(double)")
     assert len(copies) == 2 and len({each["file"] for each in copies}) == 1
 
 
 def stubs_called_from(program, function):
-    """What the function calls, and every address that the call passes before leaving the stub."""
     listing = tool("objdump", "-d", f"--disassemble={function}", program)
     return [int(target, 16) for target in re.findall(r"\scall\s+([0-9a-f]+) <(?!__x86)", listing)]
 
@@ -155,9 +156,8 @@ def test_plt_stubs(flags):
 
 @pytest.mark.parametrize("flags", [
     "", "-g0 -fno-plt", *(pytest.param(flags, marks=SLOW) for flags in [
-        "-m32", "-m32 -fno-plt", "-m32 -fno-pie -no-pie",
-        "-Wl,-z,now -fuse-ld=lld", "-fuse-ld=mold", "-fuse-ld=gold -no-pie",
-        "-fcf-protection -Wl,-z,ibt"])])
+        "-m32", "-m32 -fno-plt", "-m32 -fno-pie -no-pie", "-Wl,-z,now -fuse-ld=lld",
+        "-fuse-ld=mold", "-fuse-ld=gold -no-pie", "-fcf-protection -Wl,-z,ibt"])])
 def test_the_function_that_was_called_is_inferred(flags):
     word = [flag for flag in flags.split() if flag in ("-m32", "-g0")]
     library = build("names/shared_code.c", "-shared", "-fPIC", *word, name="libshared.so")
@@ -241,5 +241,5 @@ def test_rust(flags):
     stacks = record("--", "./spin")
     assert stacks.count("spin::step;spin::leaf") > 0
     names = {name for stack in stacks for name in stack.split(";")}
-    assert [name for name in names if re.fullmatch(r"<spin::Counter<u64> as spin::Work>::work", name)]
+    assert "<spin::Counter<u64> as spin::Work>::work" in names
     assert not [name for name in names if re.search(r"^_[RZ]|[0-9a-f]{16}|\$LT\$|\.llvm\.", name)]
