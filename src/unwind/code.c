@@ -1,20 +1,31 @@
 // SPDX-License-Identifier: MIT
 #include "unwind/code.h"
 
-size_t code_bytes(struct code *code, uint64_t address, size_t wanted, const uint8_t **bytes)
+static bool window_holds(const struct code *code, uint64_t address, size_t wanted)
 {
 	uint64_t offset = address - code->window_start;
-	if (offset > code->window_size || wanted > code->window_size - offset) {
-		offset = 0;
-		code->window_start = address;
-		code->window_size = code->module
-					    ? module_read(code->module, address, code->window,
-							  sizeof(code->window))
-					    : space_read_memory(code->space, address, code->window,
-								sizeof(code->window));
-	}
+	return offset <= code->window_size && wanted <= code->window_size - offset;
+}
+
+static void fill_window(struct code *code, uint64_t start)
+{
+	code->window_start = start;
+	code->window_size =
+		code->module
+			? module_read(code->module, start, code->window, sizeof(code->window))
+			: space_read_memory(code->space, start, code->window, sizeof(code->window));
+}
+
+size_t code_bytes(struct code *code, uint64_t address, size_t wanted, const uint8_t **bytes)
+{
+	// Code is read backwards too, so the window starts a little early if it can.
+	if (!window_holds(code, address, wanted))
+		fill_window(code, address - address % (sizeof(code->window) / 2));
+	if (!window_holds(code, address, 1))
+		fill_window(code, address);
+	size_t offset = address - code->window_start;
 	*bytes = code->window + offset;
-	return MIN(wanted, code->window_size - (size_t)offset);
+	return MIN(wanted, code->window_size - offset);
 }
 
 size_t code_bytes_before(struct code *code, uint64_t address, size_t wanted, const uint8_t **bytes)

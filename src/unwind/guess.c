@@ -15,7 +15,9 @@
 enum {
 	SEARCHED_WORDS = 8192,
 	ENTRIES_TRIED = 16,
-	ENTRY_SEARCH_BYTES = 512,
+	ENTRY_SEARCH_BYTES = 16384,
+	UNALIGNED_ENTRY_SEARCH_BYTES = 1024,
+	PROLOGUE_INSTRUCTIONS = 4,
 	JIT_RULE_SLOTS = 2048,
 	// The first slot of the kernel's page is its return trampoline.
 	UPROBES_SLOT_BYTES = 128,
@@ -114,22 +116,39 @@ static bool may_be_entry(struct code *code, uint64_t svma)
 	return false;
 }
 
-// For a function that was called through a pointer, or jumped to. Starting in mid-function gives a
-// frame of no size, or one that leaves the stack misaligned.
+// Whether a push, or a subtraction from sp, comes within the first few instructions.
+static bool opens_frame(struct code *code, uint64_t svma)
+{
+	struct x86_instruction next;
+	for (int i = 0; i < PROLOGUE_INSTRUCTIONS && code_decode(code, svma, &next) &&
+			next.flow == X86_FLOW_NEXT && next.map == (next.opcode == 0x1e);
+	     i++, svma += next.length)
+		if (next.opcode >> 3 == 0x50 >> 3 ||
+		    ((next.opcode | 2) == 0x83 && next.modrm == 0xec))
+			return true;
+	return false;
+}
+
+// For a function that was called through a pointer, or jumped to, the nearest prologue that leads
+// here is taken as its entry. Trying many would amount to searching the stack.
 static bool search_by_entries(struct walk *walk, struct code *code, struct frame_rule *rule,
 			      struct caller *caller)
 {
-	uint64_t svma = present_svma(walk), word = code->arch->word_bytes;
-	for (unsigned back = 1, tried = 0; back < ENTRY_SEARCH_BYTES && tried < 4 * ENTRIES_TRIED;
-	     back++) {
-		if (!may_be_entry(code, svma - back))
+	uint64_t svma = present_svma(walk), entry = svma;
+	for (unsigned tried = 0, reached = 0;
+	     svma - entry < ENTRY_SEARCH_BYTES && tried < ENTRIES_TRIED && reached < 2; entry--) {
+		bool is_aligned = entry % 16 == 0;
+		if ((!is_aligned && svma - entry > UNALIGNED_ENTRY_SEARCH_BYTES) ||
+		    !opens_frame(code, entry) || !may_be_entry(code, entry))
 			continue;
 		tried++;
-		if (follow_from_entry(code, svma - back, svma, rule) &&
-		    rule->cfa.offset > (int64_t)word &&
-		    try_rule(walk, rule, caller) == STACK_COMPLETE &&
+		if (!follow_from_entry(code, entry, svma, rule))
+			continue;
+		if (try_rule(walk, rule, caller) == STACK_COMPLETE &&
 		    caller->registers.values[X86_SP] % 16 == 0)
 			return true;
+		// An unaligned one may be the middle of a prologue, misread.
+		reached += 1 + is_aligned;
 	}
 	return false;
 }
@@ -191,6 +210,25 @@ enum stack_end guess_in_module(struct walk *walk, struct site *site, struct call
 	if (try_frame_pointer(walk, caller) == STACK_COMPLETE && !bp_has_another_owner(walk))
 		return STACK_COMPLETE;
 	return site->is_damaged ? STACK_END_BAD_CFI : STACK_END_NO_CFI;
+}
+
+bool guess_despite_description(struct walk *walk, struct site *site, struct caller *caller)
+{
+	if (site->searches_left == 0)
+		return false;
+	site->searches_left--;
+	struct code code = module_rules_code(walk->area.rules);
+	struct frame_rule rule;
+	struct caller found;
+	bool is_call = walk->machine.is_call;
+	if (!follow_to_return(&code, present_svma(walk), is_call, &rule) ||
+	    try_rule(walk, &rule, &found) != STACK_COMPLETE)
+		return false;
+	*site = (struct site){ SITE_UNDESCRIBED, .has_rule = true, .is_damaged = true,
+			       .rule = rule };
+	module_rules_distrust(walk->area.rules, present_svma(walk) - is_call, is_call);
+	*caller = found;
+	return true;
 }
 
 enum stack_end guess_without_code(struct walk *walk, struct caller *caller)

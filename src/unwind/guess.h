@@ -18,3 +18,7 @@ enum stack_end guess_in_uprobes(struct walk *walk, struct caller *caller);
 enum stack_end guess_without_code(struct walk *walk, struct caller *caller);
 // For a described frame that needs a register which a blocked thread did not give.
 enum stack_end guess_without_bp(struct walk *walk, struct site *site, struct caller *caller);
+
+// For a description that led nowhere, as those of hand-written assembly can (glibc's memcpy for
+// i386 pushes without saying so). On success the site goes by the code from then on.
+bool guess_despite_description(struct walk *walk, struct site *site, struct caller *caller);

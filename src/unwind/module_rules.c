@@ -8,7 +8,7 @@
 
 enum {
 	FIRST_COMPACT_SLOTS = 256,
-	SEARCHES_PER_SITE = 16,
+	SEARCHES_PER_SITE = 4,
 };
 
 static void start_compact(struct module_rules *rules, uint32_t slots)
@@ -129,7 +129,6 @@ static void describe_by_code(struct code *code, uint64_t svma, bool is_call, str
 {
 	uint64_t ip = svma + is_call;
 	site->kind = SITE_UNDESCRIBED;
-	site->searches_left = SEARCHES_PER_SITE;
 	enum clone_part clone_part = roots_clone_part(code, ip);
 	if (clone_part == CLONE_CHILD || roots_is_entry_code(code, svma)) {
 		site->kind = SITE_ROOT;
@@ -146,7 +145,7 @@ static void describe(struct module_rules *rules, uint64_t svma, bool is_call, st
 		describe_stub(&code, svma + is_call, site);
 		return;
 	}
-	*site = (struct site){};
+	*site = (struct site){ .searches_left = SEARCHES_PER_SITE };
 	struct cfi_function function = {};
 	enum cfi_result result = cfi_lookup(rules->cfi, svma, &site->rule, &function);
 	site->function_svma = function.start_svma;
@@ -239,6 +238,13 @@ struct compact_rule module_rules_add(struct module_rules *rules, uint64_t svma, 
 		grow_compact(rules);
 	put_compact(rules, rule);
 	return rule;
+}
+
+void module_rules_distrust(struct module_rules *rules, uint64_t svma, bool is_call)
+{
+	struct compact_rule *rule = module_rules_probe(rules, rule_key(svma, is_call));
+	if (rule->kind != COMPACT_EMPTY)
+		rule->kind = COMPACT_OTHER;
 }
 
 bool module_rules_is_return_point(struct module_rules *rules, uint64_t svma)

@@ -102,6 +102,8 @@ static inline struct compact_rule module_rules_compact(struct module_rules *rule
 
 // Valid until module_rules_trim().
 struct site *module_rules_site(struct module_rules *rules, uint64_t svma, bool is_call);
+// Stops the address's compact rule from being used, so that its site always is.
+void module_rules_distrust(struct module_rules *rules, uint64_t svma, bool is_call);
 // Keeps the cache within its limits. Call it between frames.
 void module_rules_trim(struct module_rules *rules);
 

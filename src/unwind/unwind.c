@@ -4,7 +4,8 @@
 // one, which applies a rule in full or guesses.
 //
 // A few rules need another register: the lazy binder keeps its CFA in bx. If the fast gear has
-// skipped the frame that saved it, the walk is made again in the slow gear alone.
+// skipped the frame that saved it, the walk is made again in the slow gear alone. So is one that
+// ran into an unmapped address, since only the slow gear doubts a description.
 #include "unwind/unwind.h"
 
 #include "base/limits.h"
@@ -234,8 +235,14 @@ static void step_described(struct progress *progress, struct site *site, bool ma
 		note_top(progress, step->caller.slot_avma + 2 * sizeof(uint64_t));
 	else if (step->end == STACK_COMPLETE && step->caller.registers.values[X86_IP] == 0)
 		step->is_root = is_null_root(progress, &step->caller);
-	if (step->is_root)
+	if (step->is_root) {
 		note_top(progress, step->caller.registers.values[X86_SP]);
+	} else if (step->end == STACK_COMPLETE && !site->is_stub &&
+		   find_area(&progress->walk, step->caller.registers.values[X86_IP] - 1)->size ==
+			   0) {
+		progress->has_guessed |=
+			guess_despite_description(&progress->walk, site, &step->caller);
+	}
 }
 
 static void step_in_module(struct progress *progress, struct unwound_frame *frame,
@@ -392,7 +399,8 @@ void unwind(struct unwinder *unwinder, struct space *space, const struct snapsho
 	struct progress progress;
 	start(&progress, unwinder, space, snapshot, stack);
 	walk_stack(&progress, true);
-	if (stack->end == STACK_END_NO_REGISTER && progress.skipped_saves) {
+	if ((stack->end == STACK_END_NO_REGISTER || stack->end == STACK_END_UNMAPPED) &&
+	    progress.skipped_saves) {
 		start(&progress, unwinder, space, snapshot, stack);
 		walk_stack(&progress, false);
 	}

@@ -112,8 +112,10 @@ static bool step(struct stepper *stepper)
 	uint64_t next = ip + instruction.length, now = snapshot->registers[X86_IP];
 	if (instruction.flow == X86_FLOW_CALL && now != next)
 		vec_push(&stepper->calls, (struct call){ snapshot->registers[X86_SP], next });
-	// A repeated string instruction stays where it is.
-	if (instruction.flow == X86_FLOW_NEXT && now != ip)
+	// A repeated string instruction stays where it is. After syscall, sysenter and cpuid, the
+	// kernel or a hypervisor chooses where to stop.
+	bool leaves = instruction.map == 1 && memchr("\x05\x34\xa2", instruction.opcode, 3);
+	if (instruction.flow == X86_FLOW_NEXT && now != ip && !leaves)
 		assert_int_equal(now, next);
 	return ++stepper->steps < most_steps;
 }
