@@ -18,7 +18,9 @@ enum event_kind {
 	EVENT_SAMPLE, // of a running thread
 	// For wall time: the thread is in sample.state, with this stack, until its next EVENT_WAIT,
 	// EVENT_RESUME or EVENT_SAMPLE, or its end. It is charged for each multiple of the period,
-	// on the monotonic clock, in that time; so a wait that spans none may be left out.
+	// on the monotonic clock, in that time; so a wait that spans none may be left out. A wait
+	// that was found only later comes late with its true time, after its thread's earlier
+	// events.
 	EVENT_WAIT,
 	EVENT_RESUME,
 	EVENT_LOST, // `lost_samples` samples; pid and tid may be 0

@@ -5,16 +5,17 @@
 #include "attach/bpf/backend.h"
 
 #include <errno.h>
+#include <sched.h>
 
-#include "attach/bpf/captured_stack.h"
 #include "attach/bpf/cpu_events.h"
 #include "attach/bpf/loader.h"
 #include "attach/bpf/membership.h"
 #include "attach/bpf/ring.h"
 #include "attach/bpf/roster.h"
+#include "attach/bpf/wait_scanner.h"
+#include "attach/bpf/waits.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "sampler.skel.h"
 
 enum {
@@ -25,7 +26,8 @@ enum {
 	EVERY_EVENT_HZ = 5000,
 	// Many CPUs are seldom all busy with the target.
 	MAX_BUSY_CPUS = 16,
-	EXIT_GRACE_MS = 100,
+	// How long the end of the recording waits for a record that is being written.
+	LAST_RECORD_PATIENCE_MS = 500,
 };
 
 struct bpf_capture {
@@ -35,10 +37,11 @@ struct bpf_capture {
 	struct bpf_ring ring;
 	struct cpu_events cpu_events;
 	struct roster roster;
+	struct waits waits;
+	struct wait_scanner *wait_scanner;
 
 	int64_t stream_ns; // of the latest event delivered
 	uint64_t losses_reported;
-	uint64_t orphaned_samples;
 	bool lost_sideband;
 	struct decoded_stack stack; // of the sample being delivered
 };
@@ -61,6 +64,9 @@ static uint32_t ring_size(const struct bpf_capture *capture)
 	bool every_event = request->every_event && !request->event->is_timer;
 	uint64_t rate_hz = (uint64_t)(every_event ? EVERY_EVENT_HZ : request->frequency_hz) *
 			   MIN(capture->cpu_events.cpus.count, MAX_BUSY_CPUS);
+	// A thread may stop for longer than a tick, and be copied, more often than it is sampled.
+	if (request->wall)
+		rate_hz = MAX(2 * rate_hz, EVERY_EVENT_HZ / 2);
 	return bpf_ring_size_for(rate_hz * USUAL_SAMPLE_BYTES * RING_SPAN_MS / 1000,
 				 request->stack_bytes);
 }
@@ -74,6 +80,11 @@ static struct error *load_programs(struct bpf_capture *capture)
 	programs->rodata->stack_limit_bytes = request->stack_bytes;
 	bpf_map__set_max_entries(programs->maps.records, ring_size(capture));
 	bpf_program__set_autoload(programs->progs.on_sample, takes_samples(request));
+	if (request->wall)
+		programs->rodata->wall_period_ns = NS_PER_SECOND / request->frequency_hz;
+	bpf_program__set_autoload(programs->progs.on_switch, request->wall);
+	bpf_program__set_autoload(programs->progs.on_wakeup, request->wall);
+	bpf_program__set_autoload(programs->progs.tell_waits, request->wall);
 	TRY(membership_configure(programs, request->target));
 	int result = sampler_bpf__load(programs);
 	return result < 0 ? loader_error(-result, "load the BPF programs") : NULL;
@@ -90,16 +101,21 @@ static struct error *set_up(struct bpf_capture *capture)
 	if (takes_samples(request))
 		TRY(cpu_events_open_clocks(&capture->cpu_events, request,
 					   bpf_program__fd(programs->progs.on_sample)));
+	TRY(loader_attach(programs->progs.on_switch, &programs->links.on_switch));
+	TRY(loader_attach(programs->progs.on_wakeup, &programs->links.on_wakeup));
+	TRY(loader_attach(programs->progs.tell_waits, &programs->links.tell_waits));
 	return membership_attach(programs, request->target);
 }
 
 static void destroy(struct backend *backend)
 {
 	struct bpf_capture *capture = capture_of(backend);
+	wait_scanner_finish(capture->wait_scanner);
 	cpu_events_deinit(&capture->cpu_events);
 	bpf_ring_close(&capture->ring);
 	sampler_bpf__destroy(capture->programs);
 	roster_deinit(&capture->roster);
+	waits_deinit(&capture->waits);
 	free(capture);
 }
 
@@ -148,30 +164,6 @@ static void deliver_task(struct bpf_capture *capture, const struct task_record *
 	}
 }
 
-static void deliver_sample(struct bpf_capture *capture, const struct sample_record *record,
-			   size_t size, struct event *event, const struct event_sink *sink)
-{
-	if (event->pid == capture->roster.held_pid)
-		return;
-	const uint64_t *frames = (const uint64_t *)(record + 1);
-	const uint64_t *stack = frames + record->kernel_frame_count;
-	size_t stack_bytes = (const uint8_t *)record + size - (const uint8_t *)stack;
-	bool has_stack = captured_stack_decode(stack, stack_bytes, &capture->stack);
-	event->kind = EVENT_SAMPLE;
-	event->sample = (struct sample_event){
-		.stack = has_stack ? SAMPLE_HAS_SNAPSHOT : SAMPLE_KERNEL_ONLY,
-		.snapshot = has_stack ? &capture->stack.snapshot : NULL,
-		.kernel_frames = frames,
-		.kernel_frame_count = record->kernel_frame_count,
-		.count = 1,
-		.weight = record->weight,
-	};
-	if (roster_admit(&capture->roster, event, sink))
-		event_send(sink, event);
-	else
-		capture->orphaned_samples++;
-}
-
 static void deliver_record(struct bpf_capture *capture, const struct record_header *header,
 			   size_t size, const struct event_sink *sink)
 {
@@ -180,10 +172,24 @@ static void deliver_record(struct bpf_capture *capture, const struct record_head
 		.pid = header->pid,
 		.tid = header->tid,
 	};
-	if (header->kind == RECORD_SAMPLE)
-		deliver_sample(capture, (const struct sample_record *)header, size, &event, sink);
-	else
+	if (header->kind < RECORD_SAMPLE) {
 		deliver_task(capture, (const struct task_record *)header, &event, sink);
+		return;
+	}
+	if (event.pid == capture->roster.held_pid)
+		return;
+	if (header->kind != RECORD_SAMPLE) {
+		if (roster_admit(&capture->roster, &event, sink))
+			waits_deliver(&capture->waits, header, size, &capture->stack, sink);
+		return;
+	}
+	event.kind = EVENT_SAMPLE;
+	sample_record_decode((const struct sample_record *)header, size, &capture->stack,
+			     &event.sample);
+	// A thread's last moments in the kernel are sampled after its exit is reported.
+	if (event.sample.stack == SAMPLE_HAS_SNAPSHOT)
+		roster_admit(&capture->roster, &event, sink);
+	event_send(sink, &event);
 }
 
 static void deliver_sideband(struct bpf_capture *capture, const struct perf_event_header *record,
@@ -194,6 +200,8 @@ static void deliver_sideband(struct bpf_capture *capture, const struct perf_even
 		capture->lost_sideband = true;
 	} else if (perf_decode_sideband(record, &event)) {
 		event.time_ns = advance_stream(capture, event.time_ns);
+		if (event.kind == EVENT_EXIT || event.kind == EVENT_EXEC)
+			waits_forget(&capture->waits, event.tid);
 		roster_filter(&capture->roster, &event, sink);
 	}
 }
@@ -226,8 +234,7 @@ static int64_t deliver_until(struct bpf_capture *capture, int64_t until_ns,
 
 static void report_losses(struct bpf_capture *capture, const struct event_sink *sink)
 {
-	uint64_t losses = capture->orphaned_samples +
-			  __atomic_load_n(&capture->programs->bss->lost_samples, __ATOMIC_RELAXED);
+	uint64_t losses = __atomic_load_n(&capture->programs->bss->lost_samples, __ATOMIC_RELAXED);
 	if (losses > capture->losses_reported) {
 		struct event event = { .kind = EVENT_LOST, .time_ns = capture->stream_ns };
 		event.lost_samples = losses - capture->losses_reported;
@@ -248,16 +255,19 @@ static int64_t drain(struct backend *backend, const struct event_sink *sink)
 	membership_update(capture->programs, capture->request.target);
 	int64_t whole_ns = deliver_until(capture, clock_now_ns(), sink);
 	report_losses(capture, sink);
-	int64_t grace_ns = takes_samples(&capture->request) ? EXIT_GRACE_MS * NS_PER_MS : 0;
-	roster_release_exits(&capture->roster, whole_ns - grace_ns, sink);
 	return whole_ns;
 }
 
 static struct error *start(struct backend *backend, const struct event_sink *sink)
 {
 	struct bpf_capture *capture = capture_of(backend);
-	TRY(membership_mark_existing(capture->programs, capture->request.target));
+	struct sampler_bpf *programs = capture->programs;
 	cpu_events_run_clocks(&capture->cpu_events, true);
+	programs->bss->attach_ns = clock_now_ns();
+	TRY(membership_mark_existing(programs, capture->request.target));
+	programs->bss->attach_ns = 0;
+	if (capture->request.wall)
+		TRY(wait_scanner_start(programs, &capture->wait_scanner));
 	drain(backend, sink);
 	return NULL;
 }
@@ -265,12 +275,13 @@ static struct error *start(struct backend *backend, const struct event_sink *sin
 static void stop(struct backend *backend, const struct event_sink *sink)
 {
 	struct bpf_capture *capture = capture_of(backend);
+	wait_scanner_finish(TAKE(capture->wait_scanner));
 	cpu_events_run_clocks(&capture->cpu_events, false);
 	int64_t end_ns = clock_now_ns();
-	while (deliver_until(capture, end_ns, sink) < end_ns)
-		continue;
+	while (deliver_until(capture, end_ns, sink) < end_ns &&
+	       clock_now_ns() < end_ns + LAST_RECORD_PATIENCE_MS * NS_PER_MS)
+		sched_yield();
 	report_losses(capture, sink);
-	roster_release_exits(&capture->roster, INT64_MAX, sink);
 }
 
 static void learn_stack(struct backend *backend, const struct event *sample, enum stack_end end,

@@ -78,6 +78,23 @@ bool captured_stack_decode(const void *data, size_t size, struct decoded_stack *
 	return true;
 }
 
+void sample_record_decode(const struct sample_record *record, size_t size,
+			  struct decoded_stack *stack, struct sample_event *sample)
+{
+	const uint64_t *frames = (const uint64_t *)(record + 1);
+	const uint8_t *captured = (const uint8_t *)(frames + record->kernel_frame_count);
+	bool has_stack =
+		captured_stack_decode(captured, (const uint8_t *)record + size - captured, stack);
+	*sample = (struct sample_event){
+		.stack = has_stack ? SAMPLE_HAS_SNAPSHOT : SAMPLE_KERNEL_ONLY,
+		.snapshot = has_stack ? &stack->snapshot : NULL,
+		.kernel_frames = frames + record->kernel_frames_skipped,
+		.kernel_frame_count = record->kernel_frame_count - record->kernel_frames_skipped,
+		.count = 1,
+		.weight = record->weight,
+	};
+}
+
 static void set_top(int tops_fd, struct stack_top_key key, uint64_t top_avma,
 		    enum top_source source)
 {

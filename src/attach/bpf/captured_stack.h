@@ -2,12 +2,9 @@
 // Turns what stack_copy.bpf.h wrote into a snapshot, and tells it where stacks turned out to end.
 #pragma once
 
-#include <sys/types.h>
-
 #include "attach/bpf/records.h"
+#include "attach/event.h"
 #include "base/limits.h"
-#include "base/sample_kinds.h"
-#include "base/snapshot.h"
 
 enum {
 	// A range may start and end part of the way through a page.
@@ -22,6 +19,10 @@ struct decoded_stack {
 
 // `data` is a struct captured_stack with its bytes. False if `size` is too small for them.
 bool captured_stack_decode(const void *data, size_t size, struct decoded_stack *stack);
+
+// The sample points into the record and into `stack`.
+void sample_record_decode(const struct sample_record *record, size_t size,
+			  struct decoded_stack *stack, struct sample_event *sample);
 
 // `tops_fd` is the stack_tops map. `end` and `top_avma` are the outcome of walking this stack.
 void captured_stack_learn(int tops_fd, pid_t pid, const struct decoded_stack *stack,

@@ -12,6 +12,7 @@
 
 #include "attach/bpf/records.h"
 #include "base/macros.h"
+#include "base/sample_kinds.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -120,6 +121,13 @@ struct task_iteration {
 enum {
 	PF_EXITING = 0x4,
 };
+
+// base/hash.h needs the C library.
+static __always_inline __u64 hash_step(__u64 hash, __u64 word)
+{
+	hash = (hash ^ word) * 0x9e3779b97f4a7c15ull;
+	return hash ^ hash >> 32;
+}
 
 static __always_inline const struct user_registers *task_registers(struct task_struct *task)
 {

@@ -55,6 +55,8 @@ struct error *loader_prepare(void)
 
 struct error *loader_attach(struct bpf_program *program, struct bpf_link **link)
 {
+	if (!bpf_program__autoload(program))
+		return NULL;
 	*link = bpf_program__attach(program);
 	if (*link)
 		return NULL;
@@ -63,9 +65,9 @@ struct error *loader_attach(struct bpf_program *program, struct bpf_link **link)
 	return loader_error(attach_errno, what);
 }
 
-int loader_iterate(struct bpf_link *iterator)
+int loader_iterate(int link_fd)
 {
-	AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(iterator));
+	AUTO_CLOSE int fd = bpf_iter_create(link_fd);
 	if (fd < 0)
 		return fd;
 	// The programs write to their ring, so reading only drives them.

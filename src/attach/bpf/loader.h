@@ -13,8 +13,9 @@ MUST_USE struct error *loader_prepare(void);
 // "cannot WHAT: reason", with the remedy that fits the number.
 NEVER_NULL MUST_USE struct error *loader_error(int os_errno, const char *what);
 
-// Attaches the program where its section says, and stores the link, which a skeleton then owns.
+// Attaches the program, if it was loaded, where its section says, and stores the link, which a
+// skeleton then owns.
 MUST_USE struct error *loader_attach(struct bpf_program *program, struct bpf_link **link);
 
 // Runs an attached iterator over every task. Returns 0 or -errno.
-int loader_iterate(struct bpf_link *iterator);
+int loader_iterate(int link_fd);

@@ -6,7 +6,7 @@
 // later pass, and user space repeats passes until one marks nothing.
 #pragma once
 
-#include "attach/bpf/ring.bpf.h"
+#include "attach/bpf/waits.bpf.h"
 
 const volatile __u32 scope; // enum target_scope
 const volatile bool follows_children;
@@ -154,6 +154,7 @@ static __always_inline void review(struct task_struct *task)
 	tasks_changed++;
 	if (!is_exiting) {
 		report_task(RECORD_ADOPTED, traced, task, 0, 0);
+		waits_begin_watching(traced, thread_state_of(task->__state), SLOT_NONE);
 		traced->is_member = true;
 	}
 }
@@ -193,6 +194,7 @@ int on_new_task(__u64 *arguments)
 		report_task(RECORD_BORN, traced, task, parent->pid, traced_tid(parent, creator));
 	else
 		report_task(RECORD_ADOPTED, traced, task, 0, 0);
+	waits_begin_watching(traced, THREAD_RUNNABLE, SLOT_NEWBORN);
 	traced->is_member = true;
 	return 0;
 }

@@ -64,11 +64,6 @@ struct error *membership_configure(struct sampler_bpf *programs, const struct ta
 	return NULL;
 }
 
-static struct error *attach_if_loaded(struct bpf_program *program, struct bpf_link **link)
-{
-	return bpf_program__autoload(program) ? loader_attach(program, link) : NULL;
-}
-
 struct error *membership_attach(struct sampler_bpf *programs, const struct target *target)
 {
 	vec_for_each(tid, &target->spec->tids) {
@@ -82,16 +77,16 @@ struct error *membership_attach(struct sampler_bpf *programs, const struct targe
 				error_new("cannot open a pidfd for pid %d", process->pid),
 				"the bpf backend needs the pidfd_open call");
 	}
-	TRY(attach_if_loaded(programs->progs.on_new_task, &programs->links.on_new_task));
-	TRY(attach_if_loaded(programs->progs.on_cgroup_move, &programs->links.on_cgroup_move));
-	return attach_if_loaded(programs->progs.review_tasks, &programs->links.review_tasks);
+	TRY(loader_attach(programs->progs.on_new_task, &programs->links.on_new_task));
+	TRY(loader_attach(programs->progs.on_cgroup_move, &programs->links.on_cgroup_move));
+	return loader_attach(programs->progs.review_tasks, &programs->links.review_tasks);
 }
 
 static int scan(struct sampler_bpf *programs)
 {
 	for (int pass = 0; pass < MAX_PASSES; pass++) {
 		programs->bss->tasks_changed = 0;
-		int result = loader_iterate(programs->links.review_tasks);
+		int result = loader_iterate(bpf_link__fd(programs->links.review_tasks));
 		if (result < 0 || programs->bss->tasks_changed == 0)
 			return result;
 	}

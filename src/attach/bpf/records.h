@@ -19,6 +19,34 @@ enum target_scope {
 	SCOPE_ALL,
 };
 
+enum {
+	WAIT_SLOTS = 4,
+	// In place of a slot's number.
+	SLOT_NONE = WAIT_SLOTS,
+	SLOT_NEWBORN, // the thread has not run yet
+};
+
+struct wait_note {
+	__u64 since_ns;
+	__u64 woken_ns; // when it became runnable, or 0
+	__u32 state;	// enum thread_state, until then
+	__u32 slot;	// where user space is to keep, or to find, a stack for it
+};
+
+// See waits.bpf.h.
+struct wait_tracker {
+	struct wait_note wait; // since_ns is 0 while the thread runs
+	__u64 untold_ns;       // since_ns, until someone takes on telling user space
+	__u64 tick_ns;	       // the first tick after the latest wait began
+	__u64 left_cpu_ns;
+	__u64 usual_interval_ns; // between the starts of waits
+	__u64 spare_copies;	 // before tick_ns
+	struct {
+		__u64 site;
+		__u64 stale_ns;
+	} slots[WAIT_SLOTS];
+};
+
 // Kept in task storage for each task of the target, and for no other.
 struct traced_task {
 	__u32 pid, tid;	 // in cprof's namespace
@@ -28,6 +56,7 @@ struct traced_task {
 	// stack away from `main_stack_avma`.
 	__u64 first_sp_avma;
 	__u64 main_stack_avma;
+	struct wait_tracker waits;
 };
 
 // The kernel's pt_regs on x86-64.
@@ -105,10 +134,14 @@ struct stack_top {
 };
 
 enum record_kind {
-	RECORD_BORN,	// struct task_record
-	RECORD_ADOPTED, // struct task_record: it was already running
-	RECORD_LEFT,	// struct task_record: it was moved out of the cgroup
-	RECORD_SAMPLE,	// struct sample_record
+	RECORD_BORN,	  // struct task_record
+	RECORD_ADOPTED,	  // struct task_record: it was already running
+	RECORD_LEFT,	  // struct task_record: it was moved out of the cgroup
+	RECORD_SAMPLE,	  // struct sample_record
+	RECORD_WAIT,	  // struct sample_record: the thread is still waiting
+	RECORD_WOKEN,	  // only a header: that wait goes on in the run queue
+	RECORD_RESUME,	  // only a header: that wait is over
+	RECORD_PAST_WAIT, // struct past_wait_record: one that no other record told of is over
 };
 
 struct record_header {
@@ -128,5 +161,12 @@ struct task_record {
 struct sample_record {
 	struct record_header header;
 	__u64 weight;
-	__u64 kernel_frame_count;
+	struct wait_note wait;
+	__u32 kernel_frame_count;
+	__u32 kernel_frames_skipped; // of those, the innermost that are the tracer's own
+};
+
+struct past_wait_record {
+	struct record_header header;
+	struct wait_note wait;
 };

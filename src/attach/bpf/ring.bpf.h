@@ -14,7 +14,10 @@ struct {
 enum {
 	RING_WAKE_PARTS = 4,
 	RING_SPARE_PARTS = 16,
+	RING_WAKE_INTERVAL_NS = 10 * 1000 * 1000,
 };
+
+static __u64 last_wake_ns;
 
 // Waking the reader costs the target an interrupt, so it is done only as each part fills.
 static __always_inline __u64 ring_wake_flag(__u32 record_bytes)
@@ -37,6 +40,16 @@ static __always_inline bool ring_reserve_large(__u32 bytes, struct bpf_dynptr *r
 		return true;
 	bpf_ringbuf_discard_dynptr(record, BPF_RB_NO_WAKEUP);
 	return false;
+}
+
+// Whether it is time for another wake-up, of those that are wanted soon but not for each record.
+static __always_inline bool ring_may_wake(void)
+{
+	__u64 now_ns = bpf_ktime_get_ns();
+	if (now_ns - last_wake_ns < RING_WAKE_INTERVAL_NS)
+		return false;
+	last_wake_ns = now_ns;
+	return true;
 }
 
 static __always_inline void record_header_fill(struct record_header *header, __u32 kind,

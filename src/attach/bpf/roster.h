@@ -8,11 +8,9 @@
 #include "base/map.h"
 
 struct roster {
-	const struct target *target;
-	struct map threads;   // tid: struct roster_thread
+	struct map threads;   // tid: pid
 	struct map processes; // pid: how many of `threads` it has
-	struct pid_list exiting;
-	pid_t held_pid; // a launched command that has not yet called exec
+	pid_t held_pid;	      // a launched command that has not yet called exec
 };
 
 void roster_init(struct roster *roster, const struct target *target);
@@ -27,12 +25,9 @@ void roster_add_child(struct roster *roster, const struct event *fork,
 // Takes an EVENT_MAPPING, EVENT_EXEC, EVENT_RENAME or EVENT_EXIT of any process.
 void roster_filter(struct roster *roster, const struct event *event, const struct event_sink *sink);
 
-// Call before delivering a sample or a wait. False if its thread is not known and cannot be found.
+// Call before delivering a sample or a wait. Adopts its thread, if the news of its birth did not
+// fit in the ring. False if the thread is not known and has gone.
 bool roster_admit(struct roster *roster, const struct event *event, const struct event_sink *sink);
-
-// The kernel reports an exit while the thread still has work to do, which may be sampled. So exits
-// are held back, and this delivers those of threads last seen before the given time.
-void roster_release_exits(struct roster *roster, int64_t before_ns, const struct event_sink *sink);
 
 // After events were lost, reads the threads and mappings from /proc again.
 void roster_refresh(struct roster *roster, int64_t time_ns, const struct event_sink *sink);

@@ -5,20 +5,18 @@
 #include "attach/bpf/stack_copy.bpf.h"
 
 __u64 lost_samples;
-__u64 last_guess_ns;
-
-enum {
-	GUESS_WAKE_INTERVAL_NS = 10 * 1000 * 1000,
-};
 
 struct kernel_frames {
-	long bytes; // negative if they could not be had
+	long bytes;    // negative if they could not be had
+	__u32 skipped; // how many of the innermost are the tracer's own
 	__u64 avmas[KERNEL_FRAMES];
 };
 
 // One for each program that may interrupt another.
 enum scratch_slot {
 	SCRATCH_SAMPLE,
+	SCRATCH_SWITCH,
+	SCRATCH_SCAN,
 	SCRATCH_SLOTS,
 };
 
@@ -54,6 +52,7 @@ static __always_inline void sample_write(struct stack_copy *copy, struct sample_
 {
 	__u64 frame_bytes = kernel_frames_bytes(frames);
 	record->kernel_frame_count = frame_bytes / sizeof(frames->avmas[0]);
+	record->kernel_frames_skipped = frames->skipped;
 	bpf_dynptr_write(&copy->record, sizeof(*record), frames->avmas, frame_bytes, 0);
 	if (copy->plan.task)
 		stack_copy_write(copy, sizeof(*record) + frame_bytes);
@@ -63,12 +62,7 @@ static __always_inline void sample_write(struct stack_copy *copy, struct sample_
 static __always_inline __u64 sample_wake_flag(const struct stack_copy *copy, __u32 bytes)
 {
 	__u8 source = copy->plan.layout.top_source;
-	if (source == TOP_GUESSED || source == TOP_ON_TRIAL) {
-		__u64 now_ns = bpf_ktime_get_ns();
-		if (now_ns - last_guess_ns > GUESS_WAKE_INTERVAL_NS) {
-			last_guess_ns = now_ns;
-			return BPF_RB_FORCE_WAKEUP;
-		}
-	}
+	if ((source == TOP_GUESSED || source == TOP_ON_TRIAL) && ring_may_wake())
+		return BPF_RB_FORCE_WAKEUP;
 	return ring_wake_flag(bytes);
 }

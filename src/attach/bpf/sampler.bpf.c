@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
-// The backend's programs: who is a target, and what each was doing when its CPU's clock fired.
+// The backend's programs: who is a target, what each was doing when its CPU's clock fired, and
+// where each waits.
 #include "attach/bpf/membership.bpf.h"
 #include "attach/bpf/sample.bpf.h"
+#include "attach/bpf/waits.bpf.h"
 
 // The kernel offers the helpers that read memory only to programs under a compatible licence.
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

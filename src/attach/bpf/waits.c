@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: MIT
+#include "attach/bpf/waits.h"
+
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/buffer.h"
+
+static void free_slots(struct buffer *slots)
+{
+	for (size_t i = 0; slots && i < WAIT_SLOTS; i++)
+		buffer_deinit(&slots[i]);
+	free(slots);
+}
+
+void waits_deinit(struct waits *waits)
+{
+	map_for_each(entry, &waits->kept)
+		free_slots(entry->pointer);
+	map_deinit(&waits->kept);
+}
+
+void waits_forget(struct waits *waits, pid_t tid)
+{
+	free_slots(map_get_pointer(&waits->kept, tid));
+	map_remove(&waits->kept, tid);
+}
+
+static void keep(struct waits *waits, const struct sample_record *record, size_t size)
+{
+	struct map_entry *entry = map_insert(&waits->kept, record->header.tid, NULL);
+	if (!entry->pointer)
+		entry->pointer = xcalloc(WAIT_SLOTS, sizeof(struct buffer));
+	struct buffer *slot = (struct buffer *)entry->pointer + record->wait.slot;
+	slot->size = 0;
+	buffer_add(slot, record, size);
+}
+
+static void recall(const struct waits *waits, const struct past_wait_record *record,
+		   struct decoded_stack *stack, struct sample_event *sample)
+{
+	const struct buffer *slots = map_get_pointer(&waits->kept, record->header.tid);
+	uint32_t slot = record->wait.slot;
+	if (slots && slot < WAIT_SLOTS && slots[slot].size > 0)
+		sample_record_decode((const struct sample_record *)slots[slot].data,
+				     slots[slot].size, stack, sample);
+	else
+		sample->stack = slot == SLOT_NEWBORN ? SAMPLE_KERNEL_ONLY : SAMPLE_NOT_CAPTURED;
+}
+
+static void send_woken(struct event event, int64_t time_ns, const struct event_sink *sink)
+{
+	event.time_ns = time_ns;
+	event.sample = (struct sample_event){ SAMPLE_SAME_AS_LAST_WAIT, .state = THREAD_RUNNABLE };
+	event_send(sink, &event);
+}
+
+static void send_wait(struct event event, const struct wait_note *wait,
+		      const struct event_sink *sink)
+{
+	event.time_ns = wait->since_ns;
+	event.sample.state = wait->state;
+	event_send(sink, &event);
+	if (wait->woken_ns)
+		send_woken(event, wait->woken_ns, sink);
+}
+
+void waits_deliver(struct waits *waits, const struct record_header *header, size_t size,
+		   struct decoded_stack *stack, const struct event_sink *sink)
+{
+	struct event event = { EVENT_WAIT, header->time_ns, header->pid, header->tid };
+	struct event resume = { EVENT_RESUME, header->time_ns, header->pid, header->tid };
+	if (header->kind == RECORD_WAIT) {
+		const struct sample_record *record = (const struct sample_record *)header;
+		if (record->wait.slot < WAIT_SLOTS)
+			keep(waits, record, size);
+		sample_record_decode(record, size, stack, &event.sample);
+		send_wait(event, &record->wait, sink);
+	} else if (header->kind == RECORD_PAST_WAIT) {
+		const struct past_wait_record *record = (const struct past_wait_record *)header;
+		event.sample = (struct sample_event){};
+		recall(waits, record, stack, &event.sample);
+		send_wait(event, &record->wait, sink);
+		event_send(sink, &resume);
+	} else if (header->kind == RECORD_WOKEN) {
+		send_woken(event, header->time_ns, sink);
+	} else {
+		event_send(sink, &resume);
+	}
+}
