@@ -134,6 +134,15 @@ static __always_inline const struct user_registers *task_registers(struct task_s
 	return (const struct user_registers *)bpf_task_pt_regs(task);
 }
 
+// The field was an int and is now a byte, and libbpf resizes only unsigned loads.
+static __always_inline bool task_is_on_cpu(struct task_struct *task)
+{
+	__u8 low_byte = 0;
+	bpf_probe_read_kernel(&low_byte, sizeof(low_byte),
+			      (const void *)task + bpf_core_field_offset(task->on_cpu));
+	return low_byte;
+}
+
 // Kernel threads have no user stack, nor have io_uring's workers, whose sp is 0. Within exec the
 // registers and the address space may belong to different images.
 static __always_inline bool task_has_user_stack(struct task_struct *task)

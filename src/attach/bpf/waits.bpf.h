@@ -228,7 +228,7 @@ int tell_waits(struct task_iteration *iteration)
 		return 0;
 	struct wait_tracker *tracker = &traced->waits;
 	__u64 untold_ns = tracker->untold_ns;
-	if (!untold_ns || task->on_cpu || task->flags & PF_EXITING)
+	if (!untold_ns || task_is_on_cpu(task) || task->flags & PF_EXITING)
 		return 0;
 	struct kernel_frames *frames = kernel_frames_scratch(SCRATCH_SCAN);
 	if (!frames)
