@@ -167,6 +167,7 @@ static __noinline bool report(const struct wait_call *call, struct caller_state 
 	struct visit_record *record = bpf_dynptr_data(&copy.record, 0, sizeof(*record));
 	if (record) {
 		record_header_fill(&record->header, 0, call->traced, call->task);
+		record->reports = state->reports;
 		record->left_ns = state->left_ns;
 		record->site = site;
 		record->subject = subject_of(call);

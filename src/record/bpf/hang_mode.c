@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "record/bpf/loop_watch.h"
-#include "record/probe/heartbeat.h"
 
 enum {
 	// Threads are checked at most this often within the threshold, however many fall due.
@@ -42,29 +41,8 @@ static void receive_visit(void *context, const struct wait_visit *visit)
 {
 	struct hang_finder *finder = context;
 	const struct record_header *header = &visit->record->header;
-	// A launched command may wait for its release in one of these calls.
-	if (recorder_space(finder->hangs.recorder, header->pid))
-		loop_watch_visit(watch_of(finder, header->pid, header->tid), &finder->hangs,
-				 finder->calls, visit);
-	else
-		wait_calls_forget_thread(finder->calls, header->tid);
-}
-
-static void receive_beat(void *context, pid_t pid, pid_t tid, int64_t time_ns)
-{
-	struct hang_finder *finder = context;
-	if (pid != 0) {
-		struct absence *absence = &watch_of(finder, pid, tid)->absence;
-		absence_end(&finder->hangs, absence, time_ns);
-		absence->since_ns = time_ns;
-		return;
-	}
-	// Beats were lost, so a gap proves nothing.
-	map_for_each(entry, &finder->watches) {
-		struct absence *absence = &((struct loop_watch *)entry->pointer)->absence;
-		if (!absence->is_hang)
-			absence->since_ns = 0;
-	}
+	loop_watch_visit(watch_of(finder, header->pid, header->tid), &finder->hangs, finder->calls,
+			 visit);
 }
 
 static void check_thread(struct hang_finder *finder, struct loop_watch *watch, int64_t time_ns)
@@ -101,8 +79,6 @@ static void advance(struct mode *mode, int64_t time_ns)
 	struct hang_finder *finder = finder_of(mode);
 	if (finder->calls)
 		wait_calls_read(finder->calls, time_ns, receive_visit, finder);
-	else
-		heartbeat_advance(time_ns);
 	int64_t now_ns = clock_now_ns();
 	if (time_ns >= finder->next_check_ns) {
 		check_threads(finder, time_ns);
@@ -119,35 +95,38 @@ static void free_watch(struct hang_finder *finder, struct loop_watch *watch)
 	free(watch);
 }
 
-static void end_thread(struct hang_finder *finder, pid_t tid, int64_t time_ns)
+static void end_thread(struct hang_finder *finder, pid_t tid, const struct event *cause)
 {
 	struct loop_watch *watch = map_get_pointer(&finder->watches, tid);
 	if (!watch)
 		return;
-	check_thread(finder, watch, time_ns);
-	absence_end(&finder->hangs, &watch->absence, time_ns);
+	check_thread(finder, watch, cause->time_ns);
+	absence_end(&finder->hangs, &watch->absence, cause->time_ns);
+	// After an exec, what the kernel has under this number may already be the new image's.
+	if (watch->reports > 0 && !(cause->kind == EVENT_EXEC && tid == cause->pid))
+		wait_calls_forget_thread(finder->calls, tid);
 	free_watch(finder, watch);
 	map_remove(&finder->watches, tid);
 }
 
-static void end_process(struct hang_finder *finder, pid_t pid, int64_t time_ns)
+static void end_image(struct hang_finder *finder, const struct event *exec)
 {
 	AUTO_VEC struct pid_list tids = {};
 	map_for_each(entry, &finder->watches) {
-		if (((struct loop_watch *)entry->pointer)->absence.pid == pid)
+		if (((struct loop_watch *)entry->pointer)->absence.pid == exec->pid)
 			vec_push(&tids, entry->key);
 	}
 	vec_for_each(tid, &tids)
-		end_thread(finder, *tid, time_ns);
+		end_thread(finder, *tid, exec);
 }
 
 static void observe(struct mode *mode, const struct event *event)
 {
 	struct hang_finder *finder = finder_of(mode);
 	if (event->kind == EVENT_EXIT) {
-		end_thread(finder, event->tid, event->time_ns);
+		end_thread(finder, event->tid, event);
 	} else if (event->kind == EVENT_EXEC) {
-		end_process(finder, event->pid, event->time_ns);
+		end_image(finder, event);
 	} else if (event->kind == EVENT_THREAD && finder->is_attaching) {
 		watch_of(finder, event->pid, event->tid)->attach_ns = event->time_ns;
 	} else if (event->kind == EVENT_SAMPLE || event->kind == EVENT_WAIT) {
@@ -173,8 +152,6 @@ static struct error *start(struct mode *mode)
 {
 	struct hang_finder *finder = finder_of(mode);
 	finder->is_attaching = false;
-	if (!finder->calls)
-		heartbeat_listen((struct heartbeat_listener){ receive_beat, finder });
 	schedule_check(finder, clock_now_ns());
 	return NULL;
 }

@@ -18,8 +18,6 @@ static void forget_sites(struct loop_watch *watch, struct wait_calls *calls)
 
 void loop_watch_deinit(struct loop_watch *watch, struct wait_calls *calls)
 {
-	if (watch->reports > 0)
-		wait_calls_forget_thread(calls, watch->absence.tid);
 	forget_sites(watch, calls);
 	event_loop_deinit(&watch->loop);
 	vec_free(&watch->attach_path);
@@ -100,7 +98,7 @@ void loop_watch_visit(struct loop_watch *watch, struct hangs *hangs, struct wait
 {
 	const struct visit_record *record = visit->record;
 	int64_t time_ns = record->header.time_ns;
-	watch->reports++;
+	watch->reports = record->reports;
 	if (watch->is_at_loop)
 		watch->left_ns = record->left_ns ? (int64_t)record->left_ns : time_ns;
 
