@@ -1,0 +1,244 @@
+"""What only the bpf backend can capture, and how it knows its target."""
+
+import os
+import signal
+import subprocess
+import uuid
+from pathlib import Path
+
+import harness
+import pytest
+from harness import as_json, build, collapsed, wait_until
+
+BPF = ["--backend", "bpf"]
+SA_SIGINFO = 4
+WORD_SIZES = pytest.mark.parametrize("flags", [(), ("-m32",)], ids=["x86-64", "i386"])
+
+
+@pytest.fixture(autouse=True)
+def needs_bpf():
+    harness.need_backend("bpf")
+
+
+def record(*args, **options):
+    return harness.record(*BPF, *args, **options)
+
+
+def spinning(kind, number=0, flags=(), options=()):
+    """The stacks in spin(). A slow rate keeps large ones from filling the ring on a busy machine."""
+    program = build("bpf/stacks.c", *flags)
+    stacks = record("-F", 199, *options, "--", program, kind, number).having("spin")
+    assert stacks.total > 20
+    return stacks
+
+
+def work_once(crowd):
+    crowd.stdin.write("x")
+    crowd.stdin.flush()
+    assert crowd.stdout.readline() == "done\n"
+
+
+def finish(recording):
+    recording.send_signal(signal.SIGINT)
+    assert recording.wait() == 0, recording.stderr.read()
+
+
+@WORD_SIZES
+def test_two_thousand_frames_are_whole(flags):
+    frames = ";".join(["main", "run_deep", *["descend"] * 2000, "spin"])
+    assert spinning("deep", 2000, flags).share(frames) == 1
+
+
+def test_stack_size_sets_how_much_is_copied():
+    assert spinning("deep", 6000).complete == 0
+    assert spinning("deep", 6000, options=["--stack-size", "2M"]).complete == 1
+
+
+def test_copy_goes_on_past_untouched_pages():
+    assert spinning("holes").share("main;run_holes;spin") == 1
+
+
+@WORD_SIZES
+@pytest.mark.parametrize("action_flags", [0, SA_SIGINFO])
+def test_signal_stack_leads_back_to_the_interrupted_one(flags, action_flags):
+    stacks = spinning("signal", action_flags, flags)
+    assert stacks.share("main;run_signal") == stacks.share("on_signal;spin") == 1
+
+
+def test_top_of_a_coroutine_is_guessed():
+    assert spinning("coroutine", 10).complete == 1
+
+
+def test_top_of_a_deep_coroutine_is_learnt():
+    assert spinning("coroutine", 1000).complete > 0.6
+
+
+@WORD_SIZES
+def test_return_probes_of_other_tools_are_undone(flags):
+    frames = "main;run_return_probe;run_deep;descend;descend;descend;spin"
+    assert spinning("return-probe", 3, flags).share(frames) == 1
+
+
+def test_threads_shorter_than_a_period_get_their_share():
+    stacks = record("--", build("bpf/stacks.c"), "brief-threads", 1000).having("brief_work")
+    assert stacks.share("lasting_work") == pytest.approx(0.5, abs=0.12)
+
+
+def test_exec_from_another_thread_stays_the_target():
+    stacks = spinning("thread-exec", options=["--no-children"])
+    assert stacks.share("main;run_deep;descend;spin") == 1
+    assert all(t["tid"] == t["pid"] for t in as_json()["threads"] if t["name"] == "exe")
+
+
+def test_exec_and_exit_are_kernel_only_and_without_the_interrupt():
+    stacks = record("-F", 4999, "--", "sh", "-c", "for i in $(seq 100); do /bin/true; done")
+    assert stacks.having("do_exit_[k]").share("[kernel]") > 0.9
+    assert stacks.having("load_elf_binary_[k]").share("[kernel]") == 1
+    assert stacks.count("perf_swevent_hrtimer_[k]") == 0
+    assert stacks.complete > 0.97
+
+
+def test_every_page_fault_is_taken():
+    stacks = record("-e", "page-faults", "--", build("bpf/stacks.c"), "faults", 400)
+    assert stacks.count("main;run_faults") == pytest.approx(400, abs=10)
+
+
+def test_kept_and_lost_add_up_when_cprof_stalls(spawn, start_recording):
+    crowd = spawn(build("bpf/crowd.c"), 0)
+    recording = start_recording(*BPF, "-F", 9999, "--stack-size", "4K", "-p", crowd.pid)
+    recording.send_signal(signal.SIGSTOP)
+    for _ in range(3):
+        work_once(crowd)
+    recording.send_signal(signal.SIGCONT)
+    finish(recording)
+    meta = as_json()["meta"]
+    assert meta["samples"] + meta["lost"] == pytest.approx(6000, rel=0.2)
+
+
+def test_samples_that_do_not_fit_are_counted(spawn, start_recording):
+    script = 'echo ready; read go; "$0" deep 2000; echo done'
+    shell = spawn("sh", "-c", script + "; read go", build("bpf/stacks.c"))
+    recording = start_recording(*BPF, "-p", shell.pid)
+    recording.send_signal(signal.SIGSTOP)
+    shell.stdin.write("\n")
+    shell.stdin.flush()
+    assert shell.stdout.readline() == "done\n"
+    recording.send_signal(signal.SIGCONT)
+    finish(recording)
+    meta = as_json()["meta"]
+    assert meta["lost"] > 200
+    assert meta["samples"] + meta["lost"] == pytest.approx(300, rel=0.2)
+
+
+def test_thousands_of_threads_without_their_leader(spawn, start_recording):
+    crowd = spawn(build("bpf/crowd.c"), 5000, "leaderless")
+    wait_until(lambda: ") Z " in Path(f"/proc/{crowd.pid}/stat").read_text(), "the leader's exit")
+    recording = start_recording(*BPF, "-p", crowd.pid)
+    work_once(crowd)
+    finish(recording)
+    assert len(as_json()["threads"]) == 5001
+    stacks = collapsed()
+    assert stacks.count("start_thread;serve") > 100 and stacks.complete > 0.98
+
+
+def test_capabilities_are_enough_without_root():
+    capabilities = "+bpf,+perfmon"
+    prefix = [*harness.AS_NOBODY, "--inh-caps", capabilities, "--ambient-caps", capabilities]
+    with open("profile.folded", "w") as output:
+        os.fchmod(output.fileno(), 0o666)
+        options = [*BPF, "--hangs", "1s", "--format", "collapsed", "-o", "-", "-d", "0.5"]
+        with subprocess.Popen([*harness.AS_NOBODY, build("shares.c"), "0"],
+                              stdout=subprocess.PIPE) as target:
+            try:
+                target.stdout.readline()
+                harness.run("record", *options, "-p", target.pid, prefix=prefix, stdout=output)
+            finally:
+                target.kill()
+    assert collapsed("profile.folded").share("main;work") > 0.9
+
+
+@pytest.fixture
+def cgroup():
+    mounts = (line.split() for line in Path("/proc/mounts").read_text().splitlines())
+    roots = [mount[1] for mount in mounts if mount[2] == "cgroup2"]
+    if not roots:
+        harness.unavailable("cgroup v2 is not mounted")
+    folder = Path(roots[0]) / f"cprof-test-{uuid.uuid4().hex}"
+    folder.mkdir()
+    yield folder
+    if folder.exists():
+        (folder / "cgroup.kill").write_text("1")
+        wait_until(lambda: "populated 0" in (folder / "cgroup.events").read_text(), "its end")
+        for path in [*folder.glob("*/cgroup.procs"), folder / "cgroup.procs"]:
+            path.parent.rmdir()
+
+
+def run_in(cgroup, name):
+    """Runs `shares` under another name, as a service manager would."""
+    script = 'echo $$ > "$0/cgroup.procs" && exec "$1" 0.2'
+    subprocess.run(["sh", "-c", script, cgroup, build("shares.c", name=name)], check=True)
+
+
+def test_cgroup_is_followed_downwards_and_across_restarts(cgroup, start_recording):
+    recording = start_recording(*BPF, "--cgroup", cgroup)
+    (cgroup / "inner").mkdir()
+    run_in(cgroup / "inner", "first")
+    (cgroup / "inner").rmdir()
+    cgroup.rmdir()
+    cgroup.mkdir()
+    run_in(cgroup, "second")
+    subprocess.run([build("shares.c", name="outsider"), "0.1"], check=True)
+    finish(recording)
+    stacks = collapsed()
+    for name in "first", "second":
+        assert stacks.having(name).count("main;work") == pytest.approx(200, rel=0.3)
+    assert stacks.count("outsider") == 0
+
+
+def test_running_process_is_sampled_only_while_in_the_cgroup(cgroup, spawn, start_recording):
+    crowd = spawn(build("bpf/crowd.c"), 3)
+    recording = start_recording(*BPF, "--cgroup", cgroup)
+    work_once(crowd)
+    (cgroup / "cgroup.procs").write_text(str(crowd.pid))
+    work_once(crowd)
+    (cgroup.parent / "cgroup.procs").write_text(str(crowd.pid))
+    work_once(crowd)
+    finish(recording)
+    assert collapsed().count("start_thread;serve") == pytest.approx(200, rel=0.35)
+
+
+def test_waits_match_the_programs_own_clock():
+    said = harness.run("record", *BPF, "--wall", "--", build("bpf/states.c")).stdout
+    own = {name: float(seconds) for name, seconds in map(str.split, said.splitlines())}
+    pid = as_json()["threads"][0]["pid"]
+    stacks = collapsed("--pid", pid)
+    for name, seconds in own.items():
+        assert stacks.share(name) == pytest.approx(seconds / sum(own.values()), abs=0.03), name
+    assert stacks.having("long_nap").share("hrtimer_nanosleep_[k]") > 0.5
+    assert not [stack for stack in stacks if "bpf_" in stack.replace("_bpf_", "")]
+
+
+@pytest.mark.threads
+def test_long_wait_after_furious_switching_has_its_own_stack():
+    stacks = record("--wall", "--", build("bpf/ping_pong.c"), 0.5, 0.5)
+    assert stacks.total == pytest.approx(2000, rel=0.15)
+    assert stacks.count("partner;await_end;receive") == pytest.approx(500, rel=0.1)
+    assert stacks.complete > 0.95
+
+
+@pytest.mark.threads
+def test_threads_blocked_before_the_attach_count_in_full_and_sleep_on(spawn):
+    crowd = spawn(build("bpf/crowd.c"), 1000)
+
+    def switches():
+        statuses = Path(f"/proc/{crowd.pid}/task").glob("*/status")
+        lines = (line for status in statuses for line in status.read_text().splitlines())
+        return sorted(line for line in lines if "ctxt_switches" in line or "(running)" in line)
+
+    wait_until(lambda: not any("(running)" in line for line in switches()), "all to sleep")
+    before = switches()
+    stacks = record("--wall", "-d", 0.5, "-p", crowd.pid)
+    assert switches() == before
+    ticks = as_json()["meta"]["duration_ns"] * 999 / 1e9
+    assert stacks.count("start_thread;idle") == pytest.approx(1000 * ticks, rel=0.02)
+    assert Path("profile.cprof").stat().st_size < 100_000

@@ -1,0 +1,18 @@
+"""Every backend and mode on Debian 12's own kernel."""
+
+import os
+import subprocess
+
+import harness
+import pytest
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_debians_kernel_in_a_virtual_machine():
+    harness.need_feature("bpf")
+    harness.need("qemu-system-x86_64", "busybox", "apt-get")
+    environment = {**os.environ, "CPROF_BUILD": str(harness.BUILD)}
+    result = subprocess.run([harness.ROOT / "scripts/test-vm"], env=environment, text=True,
+                            stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    assert result.returncode == 0, result.stdout
