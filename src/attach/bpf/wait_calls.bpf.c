@@ -129,8 +129,8 @@ static __always_inline __u64 site_of(const struct wait_call *call)
 	const struct return_slots *slots = bpf_map_lookup_elem(&places, &call->place);
 	if (!slots)
 		return 0;
-	__u64 hash = hash_step(hash_step(hash_step(0, call->place.tid), call->place.ip),
-			       call->place.sp);
+	__u64 hash =
+		hash_step(hash_step(hash_step(0, call->place.tid), call->place.ip), call->place.sp);
 	for (__u32 i = 0; i < SITE_RETURN_SLOTS && i < slots->count; i++) {
 		// The low half of an address tells call sites apart in either word size.
 		__u32 low_half = 0;
@@ -211,8 +211,8 @@ int on_call(__u64 *arguments)
 
 	__u64 site = site_of(&call);
 	__u64 visits = site && site == state->site ? state->visits + 1 : 1;
-	bool is_notable = (visits & (visits - 1)) == 0 ||
-			  bpf_ktime_get_ns() - state->left_ns >= threshold_ns;
+	bool is_notable =
+		(visits & (visits - 1)) == 0 || bpf_ktime_get_ns() - state->left_ns >= threshold_ns;
 	// A visit that cannot be reported passes for one more to the last site that could.
 	if (!is_notable || report(&call, state, site, false)) {
 		state->site = site;

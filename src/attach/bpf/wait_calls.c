@@ -70,7 +70,8 @@ void wait_calls_read(struct wait_calls *calls, int64_t until_ns,
 	while ((record = bpf_ring_peek(&calls->ring, until_ns, &size))) {
 		struct decoded_stack stack;
 		bool has_stack = captured_stack_decode(record + 1, size - sizeof(*record), &stack);
-		receive(context, &(struct wait_visit){ record, has_stack ? &stack.snapshot : NULL });
+		receive(context,
+			&(struct wait_visit){ record, has_stack ? &stack.snapshot : NULL });
 		bpf_ring_pop(&calls->ring);
 	}
 }

@@ -68,5 +68,6 @@ void absence_cancel(struct hangs *hangs, struct absence *absence, int64_t time_n
 void absence_carry(struct hangs *hangs, struct absence *absence)
 {
 	if (absence->is_hang)
-		add_hang(hangs, absence, -recorder_profile_time(hangs->recorder, absence->since_ns));
+		add_hang(hangs, absence,
+			 -recorder_profile_time(hangs->recorder, absence->since_ns));
 }

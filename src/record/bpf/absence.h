@@ -18,7 +18,8 @@ struct hangs {
 	int64_t threshold_ns;
 };
 
-// Notes that it is still away at this time, and announces a hang that has now crossed the threshold.
+// Notes that it is still away at this time, and announces a hang that has now crossed the
+// threshold.
 void absence_extend(struct hangs *hangs, struct absence *absence, int64_t time_ns);
 void absence_end(struct hangs *hangs, struct absence *absence, int64_t time_ns);
 // For one that turns out to have been no hang. What has been announced stays, and ends here.

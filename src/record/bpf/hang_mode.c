@@ -17,7 +17,7 @@ struct hang_finder {
 	struct hangs hangs;
 	struct wait_calls *calls; // NULL with --heartbeat
 	struct map watches;	  // by tid: struct loop_watch
-	bool is_attaching; // threads announced now were found running
+	bool is_attaching;	  // threads announced now were found running
 	int timer_fd;
 	int64_t next_check_ns;
 };
@@ -68,7 +68,8 @@ static void check_threads(struct hang_finder *finder, int64_t time_ns)
 		struct loop_watch *watch = entry->pointer;
 		check_thread(finder, watch, time_ns);
 		if (watch->absence.since_ns && !watch->absence.is_hang)
-			wait_ns = MIN(wait_ns, threshold_ns - MAX(time_ns - watch->absence.since_ns, 0));
+			wait_ns = MIN(wait_ns,
+				      threshold_ns - MAX(time_ns - watch->absence.since_ns, 0));
 	}
 	int64_t least_ns = MAX(threshold_ns / CHECKS_PER_THRESHOLD, NS_PER_MS);
 	schedule_check(finder, time_ns + MAX(wait_ns, least_ns));

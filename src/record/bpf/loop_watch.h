@@ -15,8 +15,8 @@ struct loop_watch {
 	bool is_at_loop; // its latest wait call was the loop's
 	int64_t left_ns; // when it left the loop, if its latest was not
 
-	// For a thread that may have been hung already: where it was at the attach, and when it first
-	// came to what is now taken for its loop.
+	// For a thread that may have been hung already: where it was at the attach, and when it
+	// first came to what is now taken for its loop.
 	int64_t attach_ns;
 	struct call_path attach_path;
 	int64_t arrival_ns;

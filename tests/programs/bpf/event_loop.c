@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // An event loop that does as its script says, a letter for each turn, and then ends.
-// Usage: event_loop poll|ppoll|select|epoll|io_uring|beat SCRIPT. A capital P first polls before it.
+// Usage: event_loop poll|ppoll|select|epoll|io_uring|beat SCRIPT. A capital P first polls before
+// it.
 //
 //	.  wait for 10 ms	i  stay idle for a long time	b  turn at full speed for as long
 //	c  compute for as long	s  sleep for as long		p  poll for as long, in a handler

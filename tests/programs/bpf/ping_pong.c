@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Two threads pass a byte back and forth through pipes. Prints the nanoseconds of a round trip.
-// Usage: ping_pong SECONDS [REST_SECONDS]. With the second, they then both rest, and one of them does
-// so in the very read that it has been spinning through, but for another caller.
+// Usage: ping_pong SECONDS [REST_SECONDS]. With the second, they then both rest, and one of them
+// does so in the very read that it has been spinning through, but for another caller.
 #include <pthread.h>
 #include <stdlib.h>
 
