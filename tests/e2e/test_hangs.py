@@ -86,7 +86,7 @@ def test_one_poll_makes_no_loop_but_a_second_shows_the_hang_between():
 
 def test_thread_idle_at_attach_is_announced_while_it_hangs(spawn, start_recording):
     target = spawn(event_loop(), "epoll", "wgg")
-    wait_until(lambda: "ep_poll" in Path(f"/proc/{target.pid}/stack").read_text(), "its wait")
+    wait_until(lambda: ") S " in Path(f"/proc/{target.pid}/stat").read_text(), "its wait")
     recording = start_recording(*HANGS, "-p", target.pid)
     time.sleep(0.3)
     go(target)
