@@ -77,4 +77,5 @@ cprof = executable(
 subdir('man')
 subdir('tests')
 subdir('data')
+subdir('completions')
 subdir('bench')

@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# Commands and options are read from cprof's own --help, so they are always those of the installed one.
+
+_cprof_values() {
+	case $1 in
+	--backend) echo auto bpf perf ptrace ;;
+	--format) echo text collapsed json cprof html svg pprof firefox speedscope ;;
+	--group-by) echo process thread none ;;
+	--metric) echo cpu wall off-cpu alloc-bytes alloc-count live-bytes live-count peak-bytes calls ;;
+	-e | --event) echo cpu-clock page-faults context-switches cycles instructions cache-misses ;;
+	-p | --pid) ps -e -o pid= ;;
+	-t | --tid) ps -eL -o tid= ;;
+	esac
+}
+
+_cprof() {
+	local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} choices
+	if [ "$previous" = -- ]; then
+		mapfile -t COMPREPLY < <(compgen -c -- "$word")
+		return
+	elif [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " == *" -- "* ]]; then
+		return
+	elif [ "$COMP_CWORD" = 1 ]; then
+		choices=$("$1" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p')
+	elif [[ $word == -* ]]; then
+		choices=$("$1" help "${COMP_WORDS[1]}" 2>/dev/null | sed -n 's/^  \(-., \|    \)\(--[a-z-]*\).*/\2/p')
+	else
+		choices=$(_cprof_values "$previous")
+	fi
+	mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
+}
+
+complete -o default -F _cprof cprof
