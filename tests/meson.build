@@ -18,10 +18,13 @@ support = static_library(
   dependencies: [core_dependency, cmocka],
   build_by_default: false,
 )
+unit_tests = []
 foreach source : run_command('find', 'unit', '-name', 'test_*.c', '-printf', '%f\n', check: true).stdout().split()
   name = source.split('.')[0]
-  test(name, executable(
+  unit_tests += executable(
     name, 'unit' / source,
     dependencies: [core_dependency, cmocka], link_with: support, build_by_default: false,
-  ))
+  )
+  test(name, unit_tests[-1])
 endforeach
+alias_target('unit-tests', unit_tests)

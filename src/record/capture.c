@@ -158,10 +158,9 @@ static struct error *open_best(const struct record_options *options,
 {
 	AUTO_ERROR struct error *previous = NULL;
 	SCOPED(buffer_deinit) struct buffer refusals = {};
-	// ptrace has only a timer and named processes, so its refusal would hide the one that
-	// matters.
-	bool ptrace_could_serve =
-		request->event->is_timer && !target_is_open_ended(request->target);
+	// ptrace has only a timer, and cannot take a whole host, so its refusal would hide the one
+	// that matters.
+	bool ptrace_could_serve = request->event->is_timer && !options->target.all;
 	for (size_t i = 0; i < ARRAY_SIZE(choices) - !ptrace_could_serve; i++) {
 		struct error *error = try_choice(&choices[i], options, request, backend);
 		if (!error) {

@@ -65,6 +65,8 @@ static void forward(void *context, const struct event *event)
 		add_thread(perf, event->pid, event->tid);
 	else if (event->kind == EVENT_EXIT)
 		remove_thread(perf, event->pid, event->tid);
+	if (perf->wait_sampler)
+		wait_sampler_observe(perf->wait_sampler, event);
 	event_send(perf->sink, event);
 }
 
