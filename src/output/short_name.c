@@ -155,6 +155,16 @@ static char *cut_middle(const char *name, size_t width)
 			 skip_characters(name, text_width(name) - tail));
 }
 
+char *text_cut_end(const char *text, size_t width)
+{
+	width = MAX(width, NARROWEST);
+	AUTO_FREE char *printable = text_printable(text);
+	if (text_width(printable) <= width)
+		return TAKE(printable);
+	return xasprintf("%.*s" ELLIPSIS, (int)(skip_characters(printable, width - 1) - printable),
+			 printable);
+}
+
 // Puts `shorter` in place of `*name`, and returns whether it fits.
 static bool fits_as(char **name, char *shorter, size_t width)
 {

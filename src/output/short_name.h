@@ -8,5 +8,8 @@
 // A printable copy of at most `width` characters. Widths below 8 count as 8.
 char *name_shorten(const char *name, size_t width);
 
+// A printable copy of at most `width` characters, for text that is not a name, such as a command.
+char *text_cut_end(const char *text, size_t width);
+
 // How many characters valid UTF-8 has.
 size_t text_width(const char *text);

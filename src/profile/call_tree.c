@@ -10,6 +10,12 @@ void call_tree_deinit(struct call_tree *tree)
 
 uint32_t call_tree_child(struct call_tree *tree, struct map *index, uint32_t parent, uint32_t frame)
 {
+	// Most nodes come right after their parent, as the rest of a new stack, and need no index.
+	uint32_t next = parent + 1;
+	if (next == tree->nodes.count)
+		vec_push(&tree->nodes, (struct view_node){ .parent = parent, .frame = frame });
+	if (tree->nodes.items[next].parent == parent && tree->nodes.items[next].frame == frame)
+		return next;
 	struct map_entry *entry = map_insert(index, key_pair(parent, frame), NULL);
 	if (!entry->value) {
 		entry->value = tree->nodes.count;

@@ -7,32 +7,36 @@ enum {
 	LONGEST_CYCLE = 32
 };
 
-// The plain frames of the folded path that is being extended, innermost first.
-struct path_end {
-	uint32_t frames[2 * LONGEST_CYCLE];
-	uint32_t nodes[2 * LONGEST_CYCLE];
-	unsigned length;
+// A frame that recursed in less than this part of its cost is not called recursive.
+#define NOTABLE_SHARE 0.1
+
+// A node of the folded tree, small enough for the many walks up it.
+struct path_step {
+	uint32_t parent;
+	uint32_t plain;
 };
 
-static void read_path_end(const struct view *view, const struct call_tree *folded, uint32_t node,
-			  uint32_t next_frame, struct path_end *end)
+// Whether the `length` frames that end at `node` are those that end at `earlier`.
+static bool same_frames(const struct path_step *steps, uint32_t node, uint32_t earlier,
+			unsigned length)
 {
-	end->frames[0] = view->frames.items[next_frame].plain;
-	for (end->length = 1; node && end->length < ARRAY_SIZE(end->frames); end->length++) {
-		end->nodes[end->length] = node;
-		end->frames[end->length] =
-			view->frames.items[folded->nodes.items[node].frame].plain;
-		node = folded->nodes.items[node].parent;
-	}
+	for (; length; length--, node = steps[node].parent, earlier = steps[earlier].parent)
+		if (!earlier || steps[node].plain != steps[earlier].plain)
+			return false;
+	return true;
 }
 
-// The length of the cycle that the path has just gone round twice, or 0.
-static unsigned repeated_cycle(const struct path_end *end)
+// If calling `plain` from `node` completes a second round of a cycle, returns the node at which the
+// first round ended and sets `*length`. Otherwise returns 0.
+static uint32_t find_first_round(const struct path_step *steps, uint32_t node, uint32_t plain,
+				 unsigned *length)
 {
-	for (unsigned length = 1; 2 * length <= end->length; length++)
-		if (end->frames[length] == end->frames[0] &&
-		    memcmp(end->frames, end->frames + length, length * sizeof(*end->frames)) == 0)
-			return length;
+	uint32_t earlier = node;
+	for (*length = 1; earlier && *length <= LONGEST_CYCLE;
+	     ++*length, earlier = steps[earlier].parent)
+		if (steps[earlier].plain == plain &&
+		    same_frames(steps, node, steps[earlier].parent, *length - 1))
+			return earlier;
 	return 0;
 }
 
@@ -43,29 +47,38 @@ struct placement {
 
 struct recursion *fold_recursion(const struct view *view, struct call_tree *folded)
 {
-	const struct call_tree *tree = &view->tree;
-	struct recursion *recursions = xcalloc(tree->nodes.count, sizeof(*recursions));
-	AUTO_FREE struct placement *placed = xcalloc(tree->nodes.count, sizeof(*placed));
+	size_t count = view->tree.nodes.count;
+	struct recursion *recursions = xcalloc(count, sizeof(*recursions));
+	AUTO_FREE struct placement *placed = xcalloc(count, sizeof(*placed));
+	AUTO_FREE struct path_step *steps = xcalloc(count, sizeof(*steps));
+	AUTO_FREE double *repeated_weights = xcalloc(count, sizeof(*repeated_weights));
 	SCOPED(map_deinit) struct map children = {};
 	*folded = (struct call_tree){};
+	vec_reserve(&folded->nodes, count);
 	vec_resize(&folded->nodes, 1);
-	for (size_t i = 1; i < tree->nodes.count; i++) {
-		const struct view_node *node = &tree->nodes.items[i];
+	for (size_t i = 1; i < count; i++) {
+		const struct view_node *node = &view->tree.nodes.items[i];
 		struct placement parent = placed[node->parent];
-		struct path_end end;
-		read_path_end(view, folded, parent.node, node->frame, &end);
-		unsigned cycle = repeated_cycle(&end);
-		placed[i] = (struct placement){
-			cycle ? end.nodes[cycle]
-			      : call_tree_child(folded, &children, parent.node, node->frame),
-			cycle == 1 ? parent.in_a_row + 1 : 1,
-		};
-		for (unsigned k = cycle; k < 2 * cycle; k++)
-			recursions[end.nodes[k]].folded = true;
-		uint32_t *most = &recursions[placed[i].node].most_in_a_row;
-		*most = MAX(*most, placed[i].in_a_row);
-		cost_add(&folded->nodes.items[placed[i].node].self, node->self);
+		uint32_t plain = view->frames.items[node->frame].plain;
+		unsigned length;
+		uint32_t target = find_first_round(steps, parent.node, plain, &length);
+		placed[i].in_a_row = target && length == 1 ? parent.in_a_row + 1 : 1;
+		for (uint32_t member = target; member && length > 0;
+		     length--, member = steps[member].parent)
+			repeated_weights[member] += node->total.weight;
+		if (!target) {
+			target = call_tree_child(folded, &children, parent.node, node->frame);
+			steps[target] = (struct path_step){ parent.node, plain };
+		}
+		placed[i].node = target;
+		recursions[target].most_in_a_row =
+			MAX(recursions[target].most_in_a_row, placed[i].in_a_row);
+		cost_add(&folded->nodes.items[target].self, node->self);
 	}
 	call_tree_add_up(folded);
+	for (size_t i = 1; i < folded->nodes.count; i++)
+		recursions[i].folded =
+			recursions[i].most_in_a_row > 1 ||
+			repeated_weights[i] > folded->nodes.items[i].total.weight * NOTABLE_SHARE;
 	return recursions;
 }

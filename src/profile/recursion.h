@@ -7,7 +7,7 @@
 #include "profile/view.h"
 
 struct recursion {
-	bool folded;		// repeats of it were dropped
+	bool folded;		// repeats of it were dropped, from more than a few of its stacks
 	uint32_t most_in_a_row; // if it calls itself, how deep that went
 };
 

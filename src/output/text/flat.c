@@ -7,6 +7,8 @@ enum {
 	HOTTEST_ROWS = 8,
 };
 
+#define USUAL_LEAST_PERCENT 0.5
+
 static void print_rows(struct text_report *text, const struct function_cost *rows, size_t count)
 {
 	page_print(&text->page, INK_BOLD, "%7s%11s %7s%11s  function", "self", "", "total", "");
@@ -24,21 +26,14 @@ static void print_rows(struct text_report *text, const struct function_cost *row
 	}
 }
 
-// Without a limit from the user, rows that do not fit give way to callers with a large total, so
-// that the tail of a long table is not all there is to see.
-static double usual_least_percent(const struct text_report *text,
-				  const struct function_costs *costs)
-{
-	return text->report->top || costs->rows.count <= USUAL_ROWS ? 0 : 0.5;
-}
-
 void text_print_flat(struct text_report *text)
 {
 	const struct report *report = text->report;
 	SCOPED(function_costs_deinit) struct function_costs costs;
 	function_costs_init_by_line(&costs, text->view);
+	bool is_long = costs.rows.count > USUAL_ROWS && !report->top;
 	double least =
-		report->has_min_percent ? report->min_percent : usual_least_percent(text, &costs);
+		report->has_min_percent || !is_long ? report->min_percent : USUAL_LEAST_PERCENT;
 	size_t count = 0, limit = text_row_limit(text, USUAL_ROWS);
 	vec_for_each(row, &costs.rows)
 		if (count < limit && text_share(text, row->total) >= least)

@@ -61,7 +61,7 @@ static void print_target(struct text_report *text)
 		buffer_printf(&facts, ", %.20s", profile_text(profile, meta->backend));
 	if (meta->frequency_hz)
 		buffer_printf(&facts, ", %s Hz", format_count(meta->frequency_hz).text);
-	AUTO_FREE char *target = name_shorten(profile_text(profile, meta->target),
+	AUTO_FREE char *target = text_cut_end(profile_text(profile, meta->target),
 					      text->page.width - facts.size - 1);
 	page_print(&text->page, INK_BOLD, "%s", target);
 	page_print(&text->page, INK_FAINT, "%s)", buffer_text(&facts));

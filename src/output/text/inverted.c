@@ -124,18 +124,21 @@ static struct invert_limits limits_for(const struct text_report *text, struct ho
 				       MOST_CALLER_LINES + 1 };
 }
 
-// An inverted node joins many stacks, so it says only that its function recurses in some.
+// An inverted node joins many stacks, so it says only that its function mostly recurses.
 static struct recursion *mark_recursive(const struct view *view, const struct call_tree *folded,
 					const struct recursion *recursions,
 					const struct call_tree *inverted)
 {
 	const struct view_frame *frames = view->frames.items;
-	AUTO_FREE bool *recurses = xcalloc(view->frames.count, sizeof(*recurses));
-	for (size_t i = 1; i < folded->nodes.count; i++)
-		recurses[frames[folded->nodes.items[i].frame].plain] |= recursions[i].folded;
+	AUTO_FREE double *votes = xcalloc(view->frames.count, sizeof(*votes));
+	for (size_t i = 1; i < folded->nodes.count; i++) {
+		const struct view_node *node = &folded->nodes.items[i];
+		votes[frames[node->frame].plain] +=
+			recursions[i].folded ? node->total.weight : -node->total.weight;
+	}
 	struct recursion *marks = xcalloc(inverted->nodes.count, sizeof(*marks));
 	for (size_t i = 1; i < inverted->nodes.count; i++)
-		marks[i].folded = recurses[frames[inverted->nodes.items[i].frame].plain];
+		marks[i].folded = votes[frames[inverted->nodes.items[i].frame].plain] > 0;
 	return marks;
 }
 

@@ -4,8 +4,6 @@
 #include "base/text.h"
 
 enum {
-	CHAIN_HEAD = 1,
-	CHAIN_TAIL = 2,
 	FEWEST_ELIDED = 2,
 	INDENT_COLUMNS = 2,
 };
@@ -24,25 +22,69 @@ static void list_shown_children(const struct outline *outline, uint32_t node,
 			vec_push(&list->nodes, child);
 }
 
-static bool is_landmark(const struct outline *outline, const struct node_list *chain,
-			size_t position)
+static const struct view_node *node_at(const struct outline *outline, const struct node_list *chain,
+				       size_t position)
 {
-	const struct view_node *node = &outline->tree->nodes.items[chain->nodes.items[position]];
+	return &outline->tree->nodes.items[chain->nodes.items[position]];
+}
+
+// A frame that a reader is likely to know.
+static bool is_telling(const struct outline *outline, const struct view_node *node)
+{
+	const struct view_frame *frame = &outline->view->frames.items[node->frame];
+	return !frame->inlined && !view_frame_function(outline->view, node->frame)->is_nameless;
+}
+
+static bool in_kernel(const struct outline *outline, const struct view_node *node)
+{
+	return view_frame_function(outline->view, node->frame)->kind == FRAME_KERNEL;
+}
+
+static bool is_landmark(const struct outline *outline, const struct view_node *node)
+{
 	const struct view_function *function = view_frame_function(outline->view, node->frame);
-	return position < CHAIN_HEAD || position + CHAIN_TAIL >= chain->nodes.count ||
-	       (node->self.weight > 0 && node->self.weight >= outline->notable) ||
+	return (node->self.weight > 0 && node->self.weight >= outline->notable) ||
 	       view_function_is_group(function) || function->kind == FRAME_PLACEHOLDER ||
 	       text_equal(function->name, "main");
+}
+
+// The last frame before the kernel, or before much of the cost scatters into branches too small to
+// show.
+static bool is_turning_point(const struct outline *outline, const struct view_node *node,
+			     const struct view_node *next)
+{
+	double scattered = node->total.weight - next->total.weight;
+	return (in_kernel(outline, next) && !in_kernel(outline, node)) ||
+	       (scattered > outline->notable && scattered > node->total.weight / 4);
+}
+
+// Of a long chain: its ends, the telling frame nearest to each, and its landmarks.
+static bool *choose_kept(const struct outline *outline, const struct node_list *chain)
+{
+	size_t count = chain->nodes.count;
+	bool *kept = xcalloc(count, sizeof(*kept));
+	bool is_short = !outline->longest_chain || count <= outline->longest_chain;
+	bool has_head = false, has_tail = false;
+	for (size_t i = 0, back = count - 1; i < count; i++, back--) {
+		const struct view_node *node = node_at(outline, chain, i);
+		kept[i] |= is_short || i == 0 || back == 0 || is_landmark(outline, node);
+		if (back && is_turning_point(outline, node, node_at(outline, chain, i + 1)))
+			kept[i] = true;
+		if (!has_head && is_telling(outline, node))
+			kept[i] = has_head = true;
+		if (!has_tail && is_telling(outline, node_at(outline, chain, back)))
+			kept[back] = has_tail = true;
+	}
+	return kept;
 }
 
 static void add_chain(struct outline *outline, const struct node_list *chain,
 		      struct outline_row row)
 {
-	size_t count = chain->nodes.count;
-	bool elides = outline->longest_chain && count > outline->longest_chain;
-	for (size_t i = 0; i < count; i += MAX(row.elided, 1)) {
+	AUTO_FREE bool *kept = choose_kept(outline, chain);
+	for (size_t i = 0; i < chain->nodes.count; i += MAX(row.elided, 1)) {
 		size_t end = i;
-		while (elides && !is_landmark(outline, chain, end))
+		while (!kept[end])
 			end++;
 		row.node = chain->nodes.items[i];
 		row.elided = end - i >= FEWEST_ELIDED ? end - i : 0;
@@ -117,7 +159,6 @@ void outline_print(const struct outline *outline, struct text_report *text,
 {
 	const struct view_node *nodes = outline->tree->nodes.items;
 	AUTO_VEC VEC(bool) goes_on = {};
-	bool after_gap = false;
 	vec_for_each(row, &outline->rows) {
 		const struct view_node *node = &nodes[row->node];
 		vec_resize(&goes_on, row->level + 1);
@@ -130,11 +171,10 @@ void outline_print(const struct outline *outline, struct text_report *text,
 				   format_count(row->elided).text);
 			page_end_line(&text->page);
 		} else {
-			bool follows = node->parent && !after_gap;
-			text_print_frame(text, node->frame,
-					 follows ? nodes[node->parent].frame : NO_FRAME,
+			bool after_gap = row != outline->rows.items && row[-1].elided;
+			uint32_t above = after_gap ? row[-2].node : node->parent;
+			text_print_frame(text, node->frame, above ? nodes[above].frame : NO_FRAME,
 					 outline->recursions[row->node]);
 		}
-		after_gap = row->elided;
 	}
 }
