@@ -165,7 +165,8 @@ function hover(box) {
 canvas.addEventListener("pointermove", event => {
   const { box, stretch } = pointedAt(event);
   canvas.style.cursor = box || stretch ? "pointer" : "";
-  showTooltip(event, box ? boxTooltip(flame, box, zoomed) : stretch && narrowTooltip(flame, stretch));
+  showTooltip(event,
+    box ? boxTooltip(flame, box, zoomed) : stretch && narrowTooltip(flame, stretch));
   hover(box);
 });
 canvas.addEventListener("pointerleave", () => {

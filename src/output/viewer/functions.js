@@ -55,7 +55,8 @@ const showTable = remembered((selection, search) => {
 
 const showDetails = remembered((selection, index) => {
   const hadFocus = byId("details").contains(document.activeElement);
-  fill(byId("details"), index !== undefined && functionDetails(selection, sumsFor(selection), index));
+  fill(byId("details"),
+    index !== undefined && functionDetails(selection, sumsFor(selection), index));
   byId("details").scrollTop = 0;
   if (hadFocus && index !== undefined)
     byId("details").querySelector("h2").focus();

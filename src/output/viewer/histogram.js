@@ -99,10 +99,10 @@ function pageFrom(first, groups, metric) {
 
 const show = remembered((selection, search) => {
   const [overall, groups] = gather(selection, search);
-  fill(byId("histogram-view"), groups.length === 0 ? element("p.empty", null, "Nothing to show.") : [
+  fill(byId("histogram-view"),
     overall.map(group => chart(search ? "Matching stacks" : "All stacks", group, selection.metric)),
     pageFrom(0, groups, selection.metric),
-  ]);
+    groups.length === 0 && element("p.empty", null, "Nothing to show."));
 });
 
 export function lacksValues(metric) {

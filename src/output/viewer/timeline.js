@@ -148,7 +148,9 @@ export function renderTimeline() {
   byId("timeline").hidden = !profile.hasTimes || (order.length === 0 && heap.length === 0);
   if (byId("timeline").hidden)
     return;
-  list.style.height = list.style.height || `${clamp(order.length, 1, FIRST_TRACKS + 0.5) * TRACK}px`;
+  // The reader may have dragged it to another height.
+  if (!list.style.height)
+    list.style.height = `${clamp(order.length, 1, FIRST_TRACKS + 0.5) * TRACK}px`;
   byId("threads-extent").style.height = `${tracks().length * TRACK}px`;
   const axis = currentAxis();
   paintOverview(axis);
@@ -197,7 +199,8 @@ function tooltipFor(place) {
 
 function goToTrack(track) {
   current = clamp(track, 0, tracks().length - 1);
-  list.scrollTop = clamp(list.scrollTop, (current + 1) * TRACK - list.clientHeight, current * TRACK);
+  const top = current * TRACK;
+  list.scrollTop = clamp(list.scrollTop, top + TRACK - list.clientHeight, top);
   renderTimeline();
 }
 

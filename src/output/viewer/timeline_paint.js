@@ -64,9 +64,9 @@ export function paintHeap(context, axis, band, bins, peak) {
 }
 
 export function paintLife(context, axis, band, { start, end }) {
-  const left = Math.max(0, xOf(axis, start));
+  const left = Math.max(0, xOf(axis, start)), right = Math.min(axis.width, xOf(axis, end));
   context.fillStyle = colour("panel");
-  context.fillRect(left, band.top + 2, Math.min(axis.width, xOf(axis, end)) - left, band.height - 3);
+  context.fillRect(left, band.top + 2, right - left, band.height - 3);
 }
 
 function paintHang(context, band, left, width) {

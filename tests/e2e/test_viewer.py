@@ -1,0 +1,305 @@
+"""The HTML viewer, in a real browser. Its numbers are checked against collapsed output."""
+
+import re
+from pathlib import Path
+
+import pytest
+import viewing
+from browser import CTRL, SHIFT
+from harness import build, collapsed, record, run
+from made_profile import PARSE, WORK, MadeProfile, leaky, server
+
+chromium, tab = viewing.chromium, viewing.tab
+pytestmark = pytest.mark.slow
+
+
+def percent(share):
+    return f"{100 * share:.1f}%"
+
+
+def samples(tab):
+    return float(re.search(r"([\d,.]+) samples?", tab.text("#total"))[1].replace(",", ""))
+
+
+def selected_range(tab):
+    """As arguments of `cprof report`."""
+    start, end = re.search(r"range=(\d+),(\d+)", tab.fragment()).groups()
+    return "--from", f"{start}us", "--to", f"{end}us"
+
+
+def track_point(tab, track, across):
+    box = tab.box("#threads-canvas")
+    return box["x"] + across * box["width"], box["y"] + 22 * track + 14
+
+
+def test_a_recording_shows_the_shares_that_collapsed_stacks_have(tab):
+    stacks = record("--", build("viewer/phases.c"))
+    tab.show(fragment="#view=functions")
+    assert samples(tab) == stacks.total
+    totals = {row[4]: float(row[2].strip("<%")) for row in tab.rows("#functions")}
+    for name in ("main", "first_phase", "second_phase", "inlined_step"):
+        assert totals[name] == pytest.approx(100 * stacks.share(name), abs=1)
+    tab.click(tab.point("#lines-tab"))
+    assert tab.rows("#lines-view")[0][4].startswith("phases.c:")
+
+
+def test_frames_are_drawn_by_weight_and_a_click_zooms(tab):
+    tab.show(server(), "--metric", "cpu")
+    assert samples(tab) == collapsed("profile.json", "--metric", "cpu").total == 1600
+    assert [tab.frame_at(3, x) for x in (0.61, 0.64, 0.89)] == ["parse", "render", "blend"]
+    assert tab.frame_at(4, 0.42) == "tokenize"
+    assert "inlined" in tab.text("#tooltip") and "43.8% · 700 ms" in tab.text("#tooltip")
+    assert tab.frame_at(4, 0.45) == ""
+
+    tab.click(tab.frame_point(3, 0.7))
+    assert tab.text("#frame-status") == "25.0% · 400 ms (400 samples) in render"
+    assert [tab.frame_at(5, x) for x in (0.01, 0.99)] == ["blend", "blend"]
+    tab.evaluate("history.back()")
+    tab.settle()
+    tab.settle()
+    assert tab.frame_at(3, 0.01) == "parse"
+
+
+def test_each_kind_has_the_colour_that_the_legend_gives_it(tab):
+    tab.show(server())
+    legend = dict(tab.of_each("#legend li", "[e.textContent, e.firstChild.style.background]"))
+    places = {"Program": (2, 0.97), "Library": (3, 0.4), "Kernel": (5, 0.85), "Inlined": (4, 0.65)}
+    for kind, place in places.items():
+        drawn = tab.colour_at("#flame-canvas", tab.frame_point(*place))
+
+        def distance(name):
+            return sum(abs(int(a) - b) for a, b in zip(re.findall(r"\d+", legend[name]), drawn))
+
+        assert min(places, key=distance) == kind
+
+
+def test_inverting_puts_the_hottest_functions_first(tab):
+    tab.show(server(), "--metric", "cpu", "--invert")
+    assert [tab.frame_at(1, x) for x in (0.1, 0.5, 0.9)] == ["tokenize", "blend", "parse"]
+    assert [tab.frame_at(2, x) for x in (0.1, 0.5, 0.75)] == ["parse", "render", "work"]
+    tab.press("i")
+    assert tab.frame_at(1, 0.5) == "app"
+
+
+@pytest.mark.parametrize("text, names", [
+    ("render", "render"), ("^(parse|blend)$", "parse|blend"), ("KSYS", None), ("ksys", "ksys_read"),
+    ("app", None), ("(", None)])
+def test_search_gives_the_share_of_matching_stacks(tab, text, names):
+    tab.show(server())
+    tab.press("/", *text)
+    share = names and collapsed("profile.json", "--focus", names).total / 4000
+    assert tab.text("#matched") == (f"{percent(share)} matched" if names else "no match")
+    tab.press("Escape")
+    assert tab.text("#matched") == ""
+
+
+def test_dragging_selects_the_samples_that_from_and_to_do(tab):
+    tab.show(server())
+    tab.drag(track_point(tab, 1, 0.853), track_point(tab, 0, 0.301))
+    stacks = collapsed("profile.json", *selected_range(tab))
+    assert samples(tab) == stacks.total == pytest.approx(2208, abs=10)
+    tab.press("2")
+    assert {row[4]: row[2] for row in tab.rows("#functions")}["parse"] == percent(
+        stacks.share("parse"))
+    tab.click(tab.point("#chips button", "Magnify"))
+    tab.drag(track_point(tab, 0, 0.01), track_point(tab, 0, 0.5))
+    assert samples(tab) == collapsed("profile.json", *selected_range(tab)).total < stacks.total
+    tab.press("Escape")
+    assert samples(tab) == 4000
+
+
+def test_the_timeline_shows_states_hangs_and_markers(tab):
+    tab.show(server())
+    places = [(0, 0.1), (0, 0.65), (1, 0.65), (1, 0.05)]
+    colours = [tuple(tab.colour_at("#threads-canvas", track_point(tab, *at))) for at in places]
+    assert len(set(colours)) == 3 and colours[0] == colours[3]
+    x, y = track_point(tab, 0, 0.25)
+    tab.hover((x, y - 10))
+    assert tab.text("#tooltip strong") == "tick"
+    tab.hover(track_point(tab, 0, 0.65))
+    assert tab.text("#tooltip strong") == "Hang in load"
+    tab.click(track_point(tab, 0, 0.65))
+    assert samples(tab) == collapsed("profile.json", "--hangs").total == 600
+
+    tab.click(tab.point("#markers-tab"))
+    assert [row[3] for row in tab.rows("#markers-view")] == ["tick", "frame"]
+    tab.click(tab.point("#markers-view td", "frame"))
+    assert samples(tab) == collapsed("profile.json", "--during", "frame").total == 400
+
+
+def test_a_thousand_threads_can_be_scrolled_found_and_chosen(tab):
+    made = MadeProfile()
+    for i in range(1000):
+        made.run(f"pool-{i}", WORK, i, 1000 - i)
+    tab.show(made.save())
+    assert len(tab.texts("[role=option]")) < 20
+    tab.click(tab.point("[role=option]", "pool-1"))
+    tab.click(tab.point("[role=option]", "pool-2"), CTRL)
+    assert samples(tab) == 999 + 998
+    tab.press("End", "Enter")
+    assert samples(tab) == 1
+    tab.click(tab.point("#find-thread"))
+    tab.press(*"pool-500")
+    tab.click(tab.point("[role=option]"))
+    assert samples(tab) == collapsed("profile.json", "--thread", "pool-500").total == 500
+
+
+def test_functions_sort_and_show_callers_callees_and_lines(tab):
+    tab.show(server(), "--metric", "cpu", "--flat")
+    assert [row[4] for row in tab.rows("#functions")][:3] == ["tokenize", "blend", "parse"]
+    tab.click(tab.point("#functions th", "Total %"))
+    assert tab.rows("#functions")[0][2:5] == ["87.5%", "1.40 s", "main"]
+    tab.click(tab.point("#functions th", "Total %"))
+    assert tab.rows("#functions")[0][4] == "work"
+
+    tab.click(tab.point("#functions td", "blend"))
+    assert tab.rows("[aria-label=Callers]") == [
+        ["66.7%", "400 ms", "render"], ["33.3%", "200 ms", "work"]]
+    tab.click(tab.point("[aria-label=Callers] td", "render"))
+    assert "25.0% · 400 ms" in tab.text("#details dd"), "recursion counts once"
+    assert sorted(row[2] for row in tab.rows("[aria-label=Callees]")) == ["blend", "render"]
+    assert sorted(row[2] for row in tab.rows("[aria-label=Lines]")) == ["app.c:51", "app.c:52"]
+
+    tab.press("3")
+    assert tab.rows("#lines-view")[0] == [
+        "43.8%", "700 ms", "43.8%", "700 ms", "app.c:31", "tokenize"]
+
+
+def test_the_metric_switch_offers_all_that_was_recorded(tab):
+    tab.show(server())
+    for metric in ("wall", "cpu", "off-cpu", "wall"):
+        assert tab.text("#total").startswith(metric)
+        assert samples(tab) == collapsed("profile.json", "--metric", metric).total
+        tab.press("m")
+
+
+def test_allocations_have_histograms_and_live_bytes_over_time(tab):
+    tab.show(leaky(), "--histogram")
+    overall = [row[:3:2] for row in tab.rows(".histogram:first-child") if row[2] != "0"]
+    assert overall == [["16 B to <32 B", "100"], ["64 KiB to <128 KiB", "10"]]
+    assert tab.texts(".histogram h3")[1] == "ksys_read 640 KiB (10 blocks)"
+    box = tab.box("#overview-canvas")
+    for across, live in [(0.2, "23.4 KiB"), (0.45, "2.34 KiB"), (0.9, "642 KiB")]:
+        tab.hover((box["x"] + across * box["width"], box["bottom"] - 5))
+        assert tab.text("#tooltip").endswith(f"Live{live}")
+    tab.open("page.html", "#metric=alloc-count")
+    assert tab.text("#total") == "alloc-count: 1,010 blocks"
+
+
+def test_the_header_warns_and_the_summary_explains(tab):
+    made = MadeProfile(lost=250)
+    made.run("loop", PARSE, 0, 750)
+    tab.show(made.save())
+    assert tab.text("#trust") == "25.0% lost"
+    tab.click(tab.point("#trust"))
+    assert "250 samples (25.0%) were lost" in tab.text("#summary-view")
+    assert "lower -F" in tab.text("#summary-view")
+
+
+def test_keys_alone_reach_frames_and_times(tab):
+    tab.show(server(), "--metric", "cpu")
+    tab.press("1", "ArrowUp", "ArrowUp", "ArrowUp", "ArrowRight")
+    assert tab.text("#frame-status").endswith("in render")
+    tab.press("Enter", "End")
+    assert tab.frame_at(5, 0.01) == "blend" and tab.text("#frame-status").endswith("in blend")
+    tab.press("d")
+    assert tab.text("#details h2") == "blend"
+    tab.press("?")
+    assert tab.texts("#help")
+    tab.press("Escape")
+
+    tab.open("page.html")
+    while tab.evaluate("document.activeElement.id") != "threads":
+        tab.press("Tab")
+    tab.press("ArrowRight", "ArrowRight")
+    tab.press("ArrowRight", modifiers=SHIFT)
+    assert samples(tab) == collapsed("profile.json", "--metric", "cpu", *selected_range(tab)).total
+    assert samples(tab) == pytest.approx(300, abs=3)
+    tab.press("ArrowDown", " ")
+    assert samples(tab) == pytest.approx(100, abs=3)
+
+
+def test_the_address_brings_back_the_view(tab):
+    tab.show(server())
+    tab.press("m", "i", "l", "t", "/", *"ren|&=", "Enter")
+    tab.drag(track_point(tab, 0, 0.1), track_point(tab, 0, 0.95))
+    tab.click(tab.point("[role=option]", "loop"))
+    tab.click(tab.frame_point(1, 0.95))
+
+    def seen():
+        return [tab.text(part) for part in ("#scope", "#matched", "#frame-status", "#theme")]
+
+    before, fragment = seen(), tab.fragment()
+    tab.open("page.html", fragment)
+    assert seen() == before and tab.frame_at(1, 0.01) == "parse"
+    tab.open("page.html", "#view=x&metric=x&range=9,1&threads=7&zoom=99,99&function=-1&sort=%")
+    assert samples(tab) == 4000 and tab.frame_at(1, 0.5) == "app"
+
+
+def test_the_theme_follows_the_system_until_it_is_chosen(tab):
+    def is_dark():
+        return tab.evaluate("getComputedStyle(document.body).backgroundColor") != "rgb(255, 255, 255)"
+
+    tab.show(server(), dark=True)
+    dark_frame = tab.colour_at("#flame-canvas", tab.frame_point(2, 0.97))
+    assert is_dark()
+    tab.click(tab.point("#theme"))
+    assert not is_dark()
+    assert sum(tab.colour_at("#flame-canvas", tab.frame_point(2, 0.97))) > sum(dark_frame)
+
+
+def test_every_control_has_a_name_and_fits_a_narrow_window(tab):
+    tab.show(server(), width=360, height=640)
+    for key in "123456":
+        tab.press(key)
+        assert tab.evaluate("document.documentElement.scrollWidth") <= 360
+        for node in tab.call("Accessibility.getFullAXTree")["nodes"]:
+            if node["role"]["value"] in ("button", "tab", "combobox", "searchbox", "option"):
+                assert node["name"]["value"], node
+    tab.press("1")
+    assert tab.frame_at(2, 0.9) == "main"
+
+
+def test_folded_input_has_no_timeline_and_keeps_its_fractions(tab):
+    Path("in.folded").write_text(f"a;b 1.25\na;c 2.5\nd {2 ** 53}\n")
+    tab.show("in.folded", "--ignore", "d")
+    assert samples(tab) == 3.75 and not tab.texts("#timeline")
+    assert tab.texts("[role=tab]") == ["Flame graph", "Functions", "Summary"]
+    assert "--ignore d" in tab.text("#scope")
+    tab.show("in.folded", "--focus", "d")
+    assert samples(tab) == 2 ** 53
+
+
+def test_a_profile_without_samples_says_so(tab):
+    tab.show(MadeProfile().save())
+    assert "Nothing was recorded" in tab.text("#flame-empty")
+    assert tab.text("#trust") == "No samples"
+    tab.press("1", "ArrowUp", "End", "Enter", "i", "/", "a", "Enter", "2")
+    assert tab.rows("#functions") == []
+
+
+@pytest.mark.parametrize("options, last", [([], "leaf"), (["--invert"], "root")])
+def test_the_end_of_a_very_deep_stack_can_be_reached(tab, options, last):
+    Path("in.folded").write_text("root;" + "down;" * 100_000 + "leaf 1\n")
+    tab.show("in.folded", *options)
+    tab.press("1", "End")
+    box = tab.box("#flame-canvas")
+    tab.hover((300, box["bottom"] - 17 if options else box["top"] + 17))
+    assert tab.text("#tooltip strong") == last
+
+
+def test_what_a_filter_leaves_out_is_not_in_the_file():
+    page = run("report", server(), "--thread", "worker", "--format", "html").stdout
+    assert '"worker"' in page and '"poll"' in page
+    assert '"loop"' not in page and '"tokenize"' not in page and '"tick"' not in page
+
+
+def test_the_page_may_load_nothing_and_run_nothing_but_its_own(tab):
+    tab.show(server())
+    assert tab.evaluate("""(() => {
+        document.body.append(Object.assign(document.createElement("script"), {text: "ran = 1"}));
+        return window.ran })()""") is None
+    assert tab.evaluate('fetch("data:,x").then(() => "loaded", () => "refused")') == "refused"
+    tab.settle()
+    assert all("Content Security Policy" in problem for problem in tab.problems)
+    tab.problems.clear()
