@@ -55,6 +55,13 @@ char *query_caption(const struct query *query)
 	return buffer_take_text(&caption);
 }
 
+struct time_window covered_time(const struct profile *profile, const struct query *query)
+{
+	struct time_window window = query->has_window ? query->window : WHOLE_TIME;
+	int64_t to_ns = MAX(0, MIN(window.to_ns, profile->meta.duration_ns));
+	return (struct time_window){ MAX(0, MIN(window.from_ns, to_ns)), to_ns };
+}
+
 char *hang_caption(const struct view *view, const struct hang_summary *summary)
 {
 	const char *what = summary->hang->ongoing ? "Unfinished hang" : "Hang";

@@ -15,6 +15,9 @@ const char *profile_title(const struct profile *profile);
 // it. It may hold any bytes.
 char *query_caption(const struct query *query);
 
+// The part of the recording that the query's window leaves.
+struct time_window covered_time(const struct profile *profile, const struct query *query);
+
 // Such as "Hang in parse". The caller frees it. It may hold any bytes.
 char *hang_caption(const struct view *view, const struct hang_summary *summary);
 

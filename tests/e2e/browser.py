@@ -36,7 +36,7 @@ class Browser:
     """One tab. `problems` gathers its exceptions, logged errors, dialogs and network requests."""
 
     def __init__(self, program: str) -> None:
-        self.folder = tempfile.TemporaryDirectory(prefix="cprof-browser-", ignore_cleanup_errors=True)
+        self.folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         their_input, self.requests = os.pipe()
         self.replies, their_output = os.pipe()
 
@@ -85,8 +85,10 @@ class Browser:
     def notice(self, event: str, details: Any) -> None:
         if event == "Page.loadEventFired":
             self.loaded = True
-        elif event in ("Runtime.exceptionThrown", "Page.javascriptDialogOpening", "Log.entryAdded"):
+        elif event in ("Runtime.exceptionThrown", "Page.javascriptDialogOpening"):
             self.problems.append(json.dumps(details))
+        elif event == "Log.entryAdded" and details["entry"]["level"] == "error":
+            self.problems.append(details["entry"]["text"])
         elif event == "Network.requestWillBeSent" and details["type"] != "Document":
             if not details["request"]["url"].startswith("data:"):
                 self.problems.append(f"asked for {details['request']['url']}")

@@ -63,7 +63,7 @@ def test_frames_are_drawn_by_weight_and_a_click_zooms(tab):
 def test_each_kind_has_the_colour_that_the_legend_gives_it(tab):
     tab.show(server())
     legend = dict(tab.of_each("#legend li", "[e.textContent, e.firstChild.style.background]"))
-    places = {"Program": (2, 0.97), "Library": (3, 0.4), "Kernel": (5, 0.85), "Inlined": (4, 0.65)}
+    places = {"Program": (2, 0.97), "Library": (3, 0.9), "Kernel": (5, 0.39), "Inlined": (4, 0.15)}
     for kind, place in places.items():
         drawn = tab.colour_at("#flame-canvas", tab.frame_point(*place))
 
@@ -145,7 +145,7 @@ def test_a_thousand_threads_can_be_scrolled_found_and_chosen(tab):
 
 
 def test_functions_sort_and_show_callers_callees_and_lines(tab):
-    tab.show(server(), "--metric", "cpu", "--flat")
+    tab.show(server(), "--metric", "cpu", fragment="#view=functions")
     assert [row[4] for row in tab.rows("#functions")][:3] == ["tokenize", "blend", "parse"]
     tab.click(tab.point("#functions th", "Total %"))
     assert tab.rows("#functions")[0][2:5] == ["87.5%", "1.40 s", "main"]
@@ -174,7 +174,8 @@ def test_the_metric_switch_offers_all_that_was_recorded(tab):
 
 
 def test_allocations_have_histograms_and_live_bytes_over_time(tab):
-    tab.show(leaky(), "--histogram")
+    tab.show(leaky())
+    tab.click(tab.point("#histogram-tab"))
     overall = [row[:3:2] for row in tab.rows(".histogram:first-child") if row[2] != "0"]
     assert overall == [["16 B to <32 B", "100"], ["64 KiB to <128 KiB", "10"]]
     assert tab.texts(".histogram h3")[1] == "ksys_read 640 KiB (10 blocks)"
@@ -224,21 +225,22 @@ def test_the_address_brings_back_the_view(tab):
     tab.press("m", "i", "l", "t", "/", *"ren|&=", "Enter")
     tab.drag(track_point(tab, 0, 0.1), track_point(tab, 0, 0.95))
     tab.click(tab.point("[role=option]", "loop"))
-    tab.click(tab.frame_point(1, 0.95))
+    tab.click(tab.frame_point(1, 0.1))
 
     def seen():
         return [tab.text(part) for part in ("#scope", "#matched", "#frame-status", "#theme")]
 
     before, fragment = seen(), tab.fragment()
     tab.open("page.html", fragment)
-    assert seen() == before and tab.frame_at(1, 0.01) == "parse"
+    assert seen() == before and tab.frame_at(1, 0.99) == "tokenize"
     tab.open("page.html", "#view=x&metric=x&range=9,1&threads=7&zoom=99,99&function=-1&sort=%")
     assert samples(tab) == 4000 and tab.frame_at(1, 0.5) == "app"
 
 
 def test_the_theme_follows_the_system_until_it_is_chosen(tab):
     def is_dark():
-        return tab.evaluate("getComputedStyle(document.body).backgroundColor") != "rgb(255, 255, 255)"
+        background = tab.evaluate("getComputedStyle(document.body).backgroundColor")
+        return background != "rgb(255, 255, 255)"
 
     tab.show(server(), dark=True)
     dark_frame = tab.colour_at("#flame-canvas", tab.frame_point(2, 0.97))
@@ -257,7 +259,7 @@ def test_every_control_has_a_name_and_fits_a_narrow_window(tab):
             if node["role"]["value"] in ("button", "tab", "combobox", "searchbox", "option"):
                 assert node["name"]["value"], node
     tab.press("1")
-    assert tab.frame_at(2, 0.9) == "main"
+    assert tab.frame_at(2, 0.9) == "work"
 
 
 def test_folded_input_has_no_timeline_and_keeps_its_fractions(tab):

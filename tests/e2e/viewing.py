@@ -49,4 +49,4 @@ def tab(chromium):
     """Fails a test whose page throws, breaks its security policy or uses the network."""
     chromium.problems.clear()
     yield chromium
-    assert chromium.problems == []
+    assert not chromium.problems, chromium.problems

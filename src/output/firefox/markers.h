@@ -27,8 +27,3 @@ void firefox_markers_deinit(struct firefox_markers *markers);
 // One thread's table.
 void firefox_write_markers(struct json_writer *json, const struct firefox_marker *markers,
 			   size_t count);
-
-static inline double firefox_time(int64_t ns)
-{
-	return (double)ns / 1e6;
-}

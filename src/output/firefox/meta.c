@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "output/captions.h"
 #include "output/firefox/tables.h"
+#include "profile/selection.h"
 #include "profile/trust.h"
 
 // The profiler upgrades older files as it loads them and refuses newer ones, so this stays put. It
@@ -126,6 +127,11 @@ void firefox_write_meta(struct json_writer *json, const struct view *view)
 	}
 	json_double(json, "interval", meta->frequency_hz ? 1000.0 / meta->frequency_hz : 1);
 	json_int(json, "startTime", meta->start_unix_ns / NS_PER_MS);
+	if (meta->has_times) {
+		struct time_window time = covered_time(view->profile, view_selection(view)->query);
+		json_double(json, "profilingStartTime", firefox_time(time.from_ns));
+		json_double(json, "profilingEndTime", firefox_time(time_after(time.to_ns, NS_PER_MS)));
+	}
 	write_categories(json);
 	json_begin_array(json, "markerSchema");
 	write_marker_schema(json, FIREFOX_MARKER, NULL, "{marker.name}");

@@ -16,6 +16,12 @@ enum firefox_category {
 	CATEGORIES,
 };
 
+// Milliseconds.
+static inline double firefox_time(int64_t ns)
+{
+	return (double)ns / 1e6;
+}
+
 // The stack table is the view's tree without its root.
 static inline int64_t firefox_stack(uint32_t node)
 {

@@ -197,22 +197,15 @@ static void write_metrics(struct html_page *page)
 
 static void write_choices(struct html_page *page)
 {
-	static const char *const first_views[] = {
-		[LAYOUT_TREE] = "flame",	  [LAYOUT_FLAT] = "functions",
-		[LAYOUT_SUMMARY] = "summary",	  [LAYOUT_HANGS] = "flame",
-		[LAYOUT_HISTOGRAM] = "histogram", [LAYOUT_MARKERS] = "markers",
-	};
 	const struct report *report = page->report;
 	struct json_writer *json = &page->json;
-	struct time_window window = report->query.has_window ? report->query.window : WHOLE_TIME;
 	AUTO_FREE char *filters = query_caption(&report->query);
-	json_string(json, "firstView", first_views[report->layout]);
 	json_bool(json, "invert", report->invert);
 	json_bool(json, "byLine", report->query.lines);
 	json_printable(json, "filters", filters);
 	json_bool(json, "hasTimes", page->profile->meta.has_times);
-	json_int(json, "from", html_time(MAX(page->time.from_ns, window.from_ns)));
-	json_int(json, "to", html_time(MIN(page->time.to_ns, window.to_ns)) + 1);
+	json_int(json, "from", html_time(page->time.from_ns));
+	json_int(json, "to", html_time(page->time.to_ns) + 1);
 }
 
 static struct error *write_html(const struct report *report, FILE *out)
@@ -223,7 +216,7 @@ static struct error *write_html(const struct report *report, FILE *out)
 		.report = report,
 		.profile = profile,
 		.tree = shared_tree_create(),
-		.time = { 0, profile->meta.duration_ns },
+		.time = covered_time(profile, &report->query),
 		.thread_shown = xcalloc(profile->threads.count + 1, sizeof(bool)),
 		.thread_places = xcalloc(profile->threads.count + 1, sizeof(uint32_t)),
 	};

@@ -6,7 +6,7 @@ import { unpackTable } from "./packed.js";
 
 export const profile = {
   // A comparison has none of these.
-  firstView: "flame", byLine: false, hasTimes: false, subtitle: "", findings: [],
+  byLine: false, hasTimes: false, subtitle: "", findings: [],
   ...JSON.parse(document.getElementById("profile").textContent),
 };
 export const functions = profile.functions;

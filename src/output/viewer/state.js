@@ -23,7 +23,7 @@ const interval = numbers(list => profile.hasTimes && list.length === 2 && list[0
 const metricNames = profile.metrics.map(metric => metric.name);
 
 const FIELDS = {
-  view: { ...text, initial: profile.firstView },
+  view: { ...text, initial: "flame" },
   metric: { ...oneOf(metricNames), initial: metricNames[0] },
   invert: { ...flag, initial: profile.invert },
   lines: { ...flag, initial: profile.byLine },
