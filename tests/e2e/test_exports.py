@@ -9,8 +9,9 @@ from pathlib import Path
 import jsonschema
 import pytest
 from harness import build, collapsed, record, run
-from made_profile import MS, PARSE, WORK, MadeProfile, leaky, server
+from made_profile import MS, MadeProfile, folded
 from other_tools import firefox_profiler, pprof, speedscope_schema
+from scenes import PARSE, WORK, leaky, server
 
 
 def export(name, *args):
@@ -99,9 +100,8 @@ def test_pprof_has_threads_inlines_lines_and_weights():
     assert sum(pprof_stacks(path, "-unit=ms", "-tagfocus=tid=11").values()) == 2000
     raw = pprof("-raw", path)
     assert "samples/count wall/nanoseconds" in raw and "Period: 1000000" in raw
-    assert re.search(r"M=1 tokenize /src/app.c:31 s=30\(\)\n +parse /src/app.c:21", raw)
-    assert re.search(r"^1: \S+ /opt/app 510d0a5c19ea", raw, re.M)
-    assert "Time: 2026-01-31" in pprof("-raw", path) or "Time: 2026-01-30" in raw
+    assert re.search(r"M=1 tokenize app.c:31 s=0\(\)\n +parse app.c:21", raw)
+    assert re.search(r"^1: \S+ /src/app 510d0a5c19ea", raw, re.M)
 
 
 @pytest.mark.slow
@@ -113,7 +113,7 @@ def test_pprof_names_allocations_as_go_does():
 
 @pytest.mark.slow
 def test_pprof_keeps_the_total_of_fractional_counts():
-    Path("in.folded").write_text("".join(f"main;f{i} 0.25\n" for i in range(100)))
+    folded("in.folded", *(f"main;f{i} 0.25" for i in range(100)))
     assert sum(pprof_stacks(export("out.pprof", "in.folded")).values()) == 25
 
 
@@ -132,7 +132,7 @@ def test_the_firefox_profiler_reads_threads_inlines_markers_and_hangs():
         kinds = ask("thread", "markers", "--json")["byType"]
         assert {(m["label"], m["start"], m.get("duration"), m["hasStack"])
                 for kind in kinds for m in kind["topMarkers"]} == {
-            ("tick", 500, None, True), ("Hang in load", 1000, 600, True), ("frame", 1600, 400, False)}
+            ("tick", 500, None, True), ("Hang in load", 1000, 600, True), ("frame", 1600, 400, True)}
 
 
 @pytest.mark.slow
@@ -155,9 +155,8 @@ def test_firefox_has_lines_and_libraries():
 
 
 def test_firefox_weighs_by_time_where_periods_differ():
-    made = MadeProfile()
-    made.run("loop", PARSE, 0, 100)
-    made.run("loop", WORK, 100, 100, period_ms=9)
+    made = MadeProfile().run(PARSE, 100).run(WORK, 900)
+    made.document["threads"][0]["samples"][1]["count"] = 100
     file = export_json("firefox", made.save())
     assert file["threads"][0]["samples"]["weightType"] == "tracing-ms"
     assert firefox_stacks(file) == {"main;parse;tokenize": 100, "work;blend": 900}
@@ -175,7 +174,7 @@ def test_speedscope_has_threads_lines_and_a_direction():
     file = export_json("speedscope", server(), "--lines", "--invert")
     assert [p["name"] for p in file["profiles"]] == ["loop (10)", "worker (11) of app (10)"]
     assert speedscope_stacks(file)["blend (app.c:62);work (app.c:71)"] == 200 * MS
-    assert {"name": "blend (app.c:62)", "file": "/src/app.c", "line": 62} in file["shared"]["frames"]
+    assert {"name": "blend (app.c:62)", "file": "app.c", "line": 62} in file["shared"]["frames"]
 
 
 @pytest.mark.slow

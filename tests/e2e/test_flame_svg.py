@@ -2,12 +2,12 @@
 
 import xml.etree.ElementTree as ElementTree
 from collections import namedtuple
-from pathlib import Path
 
 import pytest
 import viewing
 from harness import collapsed, run
-from made_profile import MadeProfile, server
+from made_profile import MadeProfile, folded
+from scenes import server
 
 chromium, tab = viewing.chromium, viewing.tab
 SVG = "{http://www.w3.org/2000/svg}"
@@ -29,11 +29,6 @@ def by_name(boxes):
     return {box.name: box for box in reversed(boxes)}
 
 
-def folded(name, text):
-    Path(name).write_text(text)
-    return name
-
-
 def test_widths_are_shares_and_callers_are_below():
     boxes = by_name(panels("report", server())[0])
     stacks = collapsed("profile.json")
@@ -52,11 +47,11 @@ def test_inverted_graphs_hang_from_the_hottest_functions():
 
 
 def test_what_is_too_narrow_or_deep_is_not_passed_off_as_own_time():
-    many = "".join(f"main;f{i} 1\n" for i in range(20_000))
-    boxes = panels("report", folded("many.folded", many + "main 20000\n"))[0]
+    many = [f"main;f{i} 1" for i in range(20_000)]
+    boxes = panels("report", folded("many.folded", *many, "main 20000"))[0]
     assert [box.name for box in boxes] == ["all", "main", "frames too narrow or deep to draw"]
     assert boxes[2].title.endswith("(50.00%)")
-    boxes = panels("report", folded("deep.folded", "down;" * 100_000 + "leaf 1\n"))[0]
+    boxes = panels("report", folded("deep.folded", "down;" * 100_000 + "leaf 1"))[0]
     assert len(boxes) == 1000 and boxes[-1].title.startswith("frames too narrow or deep")
 
 
@@ -79,8 +74,8 @@ def test_scripts_add_zoom_and_search(tab):
 
 
 def two_runs():
-    return (folded("a.folded", "main;same 1000\nmain;slower 1000\nmain;gone 1000\n"),
-            folded("b.folded", "main;same 1000\nmain;slower 3000\nmain;new;slower 1000\n"))
+    return (folded("a.folded", "main;same 1000", "main;slower 1000", "main;gone 1000"),
+            folded("b.folded", "main;same 1000", "main;slower 3000", "main;new;slower 1000"))
 
 
 def hue_of(red, green, blue, alpha=255):

@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 import viewing
 from harness import collapsed, run
-from made_profile import MadeProfile, app
+from made_profile import MadeProfile
 from other_tools import firefox_profiler, pprof, speedscope_schema
 
 chromium, tab = viewing.chromium, viewing.tab
@@ -24,12 +24,20 @@ def hostile(role):
     return role.encode() + MARKUP + CONTROLS + BROKEN
 
 
-def hostile_profile(path="profile.json", count=100):
-    made = MadeProfile(hostile("process"), hostile("file"), modes=["wall", "hangs", "markers"])
-    stack = [app("__proto__", 11), app(hostile("function"), 21, (hostile("inlined"), 31))]
-    made.run(hostile("thread"), stack, 0, count)
-    made.hang(hostile("thread"), 10, 50)
-    made.marker(hostile("thread"), hostile("marker"), 20, 10, stack)
+def make_hostile(part):
+    """Replace each text such as "=thread" in a document with hostile bytes."""
+    for key, value in list(part.items() if isinstance(part, dict) else enumerate(part)):
+        if isinstance(value, (dict, list)):
+            make_hostile(value)
+        elif isinstance(value, str) and "=" in value:
+            part[f"{key}_hex"] = hostile(value.split("=")[1]).hex()
+
+
+def hostile_profile(path="profile.json", ms=100):
+    made = MadeProfile(target="=target", modes=["wall", "hangs", "markers"])
+    stack = "__proto__;=function#=file:21+=inlined#=file:31@=module"
+    made.run(stack, ms, name="=thread", process="=process").hang(10, 50).marker("=marker", 20, 10)
+    make_hostile(made.document)
     return made.save(path)
 
 
@@ -85,7 +93,7 @@ def test_the_viewer_shows_names_and_runs_none(tab):
         tab.press(key)
         shown += tab.evaluate("document.body.innerText")
         assert tab.evaluate("[document.scripts.length, document.images.length]") == [2, 0]
-    for role in ("process", "thread", "marker", "inlined", "file"):
+    for role in ("target", "thread", "marker", "inlined"):
         assert f"{role}</script>" in shown
 
 

@@ -1,13 +1,13 @@
 """The HTML viewer, in a real browser. Its numbers are checked against collapsed output."""
 
 import re
-from pathlib import Path
 
 import pytest
 import viewing
 from browser import CTRL, SHIFT
 from harness import build, collapsed, record, run
-from made_profile import PARSE, WORK, MadeProfile, leaky, server
+from made_profile import MadeProfile, folded
+from scenes import PARSE, leaky, server
 
 chromium, tab = viewing.chromium, viewing.tab
 pytestmark = pytest.mark.slow
@@ -130,8 +130,8 @@ def test_the_timeline_shows_states_hangs_and_markers(tab):
 def test_a_thousand_threads_can_be_scrolled_found_and_chosen(tab):
     made = MadeProfile()
     for i in range(1000):
-        made.run(f"pool-{i}", WORK, i, 1000 - i)
-    tab.show(made.save())
+        made.run("work", 1000 - i, tid=10 + i, name=f"pool-{i}")
+    tab.show(made.save("profile.json"))
     assert len(tab.texts("[role=option]")) < 20
     tab.click(tab.point("[role=option]", "pool-1"))
     tab.click(tab.point("[role=option]", "pool-2"), CTRL)
@@ -188,9 +188,7 @@ def test_allocations_have_histograms_and_live_bytes_over_time(tab):
 
 
 def test_the_header_warns_and_the_summary_explains(tab):
-    made = MadeProfile(lost=250)
-    made.run("loop", PARSE, 0, 750)
-    tab.show(made.save())
+    tab.show(MadeProfile(lost=250).run(PARSE, 750).save())
     assert tab.text("#trust") == "25.0% lost"
     tab.click(tab.point("#trust"))
     assert "250 samples (25.0%) were lost" in tab.text("#summary-view")
@@ -263,7 +261,7 @@ def test_every_control_has_a_name_and_fits_a_narrow_window(tab):
 
 
 def test_folded_input_has_no_timeline_and_keeps_its_fractions(tab):
-    Path("in.folded").write_text(f"a;b 1.25\na;c 2.5\nd {2 ** 53}\n")
+    folded("in.folded", "a;b 1.25", "a;c 2.5", f"d {2 ** 53}")
     tab.show("in.folded", "--ignore", "d")
     assert samples(tab) == 3.75 and not tab.texts("#timeline")
     assert tab.texts("[role=tab]") == ["Flame graph", "Functions", "Summary"]
@@ -282,7 +280,7 @@ def test_a_profile_without_samples_says_so(tab):
 
 @pytest.mark.parametrize("options, last", [([], "leaf"), (["--invert"], "root")])
 def test_the_end_of_a_very_deep_stack_can_be_reached(tab, options, last):
-    Path("in.folded").write_text("root;" + "down;" * 100_000 + "leaf 1\n")
+    folded("in.folded", "root;" + "down;" * 100_000 + "leaf 1")
     tab.show("in.folded", *options)
     tab.press("1", "End")
     box = tab.box("#flame-canvas")
