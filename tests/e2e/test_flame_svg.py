@@ -94,6 +94,14 @@ def test_a_comparison_is_red_where_it_grew_and_blue_where_it_shrank(options):
 
 
 @pytest.mark.slow
+def test_a_comparison_of_times_in_the_viewer(tab):
+    run("diff", server(), "profile.json", "--invert", "-o", "diff.html")
+    tab.open("diff.html")
+    assert tab.text("#trust") == "The total is within noise"
+    assert tab.frame_at(1, 0.2) == "poll" and "Before1.80 s" in tab.text("#tooltip")
+
+
+@pytest.mark.slow
 def test_a_comparison_in_the_viewer(tab):
     def hue_at(across):
         return hue_of(*tab.colour_at("#flame-canvas", tab.frame_point(2, across)))

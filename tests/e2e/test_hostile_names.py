@@ -54,13 +54,13 @@ def written(*args):
     ["--format", "collapsed"], ["--format", "speedscope"], ["--format", "firefox"],
     ["--format", "html"], ["--format", "svg"], ["--format", "svg", "--invert"]], ids=" ".join)
 def test_reports_are_clean_text(options):
-    assert "script" in written("report", hostile_profile(), "--lines", "--group-by=thread", *options)
+    assert "alert" in written("report", hostile_profile(), "--lines", "--group-by=thread", *options)
 
 
 @pytest.mark.parametrize("name", ["text", "collapsed", "html", "svg"])
 def test_comparisons_are_clean_text(name):
     inputs = hostile_profile("a.json"), hostile_profile("b.json", 500)
-    assert "script" in written("diff", *inputs, "--lines", "--format", name)
+    assert "alert" in written("diff", *inputs, "--lines", "--format", name)
 
 
 def test_collapsed_stacks_keep_their_shape():

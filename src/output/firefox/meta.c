@@ -130,7 +130,8 @@ void firefox_write_meta(struct json_writer *json, const struct view *view)
 	if (meta->has_times) {
 		struct time_window time = covered_time(view->profile, view_selection(view)->query);
 		json_double(json, "profilingStartTime", firefox_time(time.from_ns));
-		json_double(json, "profilingEndTime", firefox_time(time_after(time.to_ns, NS_PER_MS)));
+		json_double(json, "profilingEndTime",
+			    firefox_time(time_after(time.to_ns, NS_PER_MS)));
 	}
 	write_categories(json);
 	json_begin_array(json, "markerSchema");

@@ -49,7 +49,6 @@ void html_write_metric(struct json_writer *json, const char *name, const struct 
 	json_printable(json, "name", name);
 	json_string(json, "unit", metric_unit_name(metric->unit));
 	json_string(json, "counts", metric_count_noun(metric));
-	json_bool(json, "spread", metric_is_timer(metric));
 	write_entries(json, entries);
 }
 

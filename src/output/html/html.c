@@ -189,6 +189,7 @@ static void write_metrics(struct html_page *page)
 		json_break_line(json);
 		json_begin_object(json, NULL);
 		html_write_metric(json, view->metric.name, &view->metric, &entries);
+		json_bool(json, "spread", metric_is_timer(&view->metric));
 		write_series(page, &view->metric);
 		json_end_object(json);
 	}
