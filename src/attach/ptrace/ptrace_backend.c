@@ -12,7 +12,6 @@
 #include "base/text.h"
 #include "base/thread.h"
 
-#define STUCK_CHECK_NS (10 * NS_PER_MS)
 #define PATIENCE_ON_LEAVING_NS (500 * NS_PER_MS)
 
 struct ptrace_backend {
@@ -22,33 +21,18 @@ struct ptrace_backend {
 	bool is_running;
 };
 
-// Returns false if the threads that are left will not stop soon.
-static bool serve_stops_until(struct sampler *sampler, int64_t deadline_ns)
-{
-	struct stopper *stopper = &sampler->stopper;
-	while (stopper->awaited.count > 0) {
-		int64_t check_ns = clock_now_ns() + STUCK_CHECK_NS;
-		stopper_serve(stopper, 0, MIN(deadline_ns, check_ns));
-		if (!stopper_expects_stop(stopper))
-			break;
-		if (clock_now_ns() >= deadline_ns)
-			return true;
-	}
-	return false;
-}
-
 static void work_shift(void *context)
 {
 	struct sampler *sampler = context;
-	const struct stopper *stopper = &sampler->stopper;
+	struct stopper *stopper = &sampler->stopper;
 	while (pacer_wait(&sampler->pacer)) {
 		sampler_turn(sampler);
-		if (!serve_stops_until(sampler, sampler->pacer.next_ns) &&
+		if (stopper_finish(stopper, sampler->pacer.next_ns) &&
 		    stopper->awaited.count + stopper->guarded.count > 0)
 			return;
 	}
 	// A thread that was asked to stop needs its call restarted.
-	serve_stops_until(sampler, clock_now_ns() + PATIENCE_ON_LEAVING_NS);
+	stopper_finish(stopper, clock_now_ns() + PATIENCE_ON_LEAVING_NS);
 }
 
 static void *supervise(void *argument)

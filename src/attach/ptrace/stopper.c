@@ -28,6 +28,7 @@ enum {
 
 enum {
 	ALARM_REPEAT_NS = 500000, // in case one comes just before the wait begins
+	STUCK_CHECK_NS = 10000000,
 	ABSENT = -1,
 };
 
@@ -206,11 +207,22 @@ void stopper_serve(struct stopper *stopper, pid_t tid, int64_t deadline_ns)
 		continue;
 }
 
-bool stopper_expects_stop(const struct stopper *stopper)
+static bool expects_stop(const struct stopper *stopper)
 {
 	vec_for_each(tid, &stopper->awaited)
 		if (is_running(*tid))
 			return true;
+	return false;
+}
+
+bool stopper_finish(struct stopper *stopper, int64_t deadline_ns)
+{
+	do {
+		int64_t check_ns = clock_now_ns() + STUCK_CHECK_NS;
+		stopper_serve(stopper, 0, MIN(deadline_ns, check_ns));
+		if (!expects_stop(stopper))
+			return true;
+	} while (clock_now_ns() < deadline_ns);
 	return false;
 }
 

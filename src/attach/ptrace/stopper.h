@@ -34,5 +34,6 @@ void stopper_guard(struct stopper *stopper, pid_t tid);
 
 // Serves threads as they stop, until `tid` has been served (0: until all have) or the deadline.
 void stopper_serve(struct stopper *stopper, pid_t tid, int64_t deadline_ns);
-// Whether an awaited thread is on its way to stopping, rather than stuck in the kernel or dead.
-bool stopper_expects_stop(const struct stopper *stopper);
+// Serves all that are awaited. Returns false if the deadline came while one was still on its way to
+// stopping; true if all were served, or those that are left are stuck in the kernel or dead.
+bool stopper_finish(struct stopper *stopper, int64_t deadline_ns);

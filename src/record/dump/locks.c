@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: MIT
+// A futex is just a word, and programs build their own locks from them. So a word counts as part of a
+// glibc lock only if the call's arguments and every field around it are as glibc leaves them while a
+// thread waits. The layouts are those of struct_mutex.h and struct_rwlock.h for x86, which static
+// initialisers have fixed for good; the rwlock's protocol is that of glibc 2.25 and later.
+#include "record/dump/locks.h"
+
+#include <linux/futex.h>
+
+#include "base/cursor.h"
+#include "base/text.h"
+
+#ifndef FUTEX_LOCK_PI2
+#define FUTEX_LOCK_PI2 13
+#endif
+
+enum {
+	MUTEX_CONTENDED = 2,
+	MUTEX_TYPE_MASK = 3,
+	MUTEX_RECURSIVE = 1,
+	MUTEX_ROBUST = 16,
+	MUTEX_INHERITS = 32,
+	MUTEX_HAS_CEILING = 64,
+	MUTEX_SHARED = 128,
+	MUTEX_ELISION_MASK = 256 | 512,
+	MUTEX_BELOW_CEILING_MASK = (1 << 19) - 1,
+
+	RWLOCK_WRITE_PHASE = 1,
+	RWLOCK_WRITE_LOCKED = 2,
+	RWLOCK_READER_SHIFT = 3,
+	RWLOCK_FUTEX_USED = 2,
+
+	LARGEST_TID = 1 << 22,
+	CONTROL_BLOCK_ALIGNMENT = 64,
+	CONTROL_BLOCK_REACH = 1024, // a thread's id lies this near the start of its control block
+	INNERMOST_BYTES = 192,	    // of the stack, for the frames of a mutex's slow path
+	INNERMOST_FUNCTIONS = 4,
+};
+
+struct futex_call {
+	pid_t tid;
+	bool narrow;
+	uint64_t avma;
+	uint32_t command, value;
+	bool has_timeout;
+};
+
+static bool read_words(const struct futex_call *call, uint64_t avma, uint32_t *words, size_t count)
+{
+	return task_read_memory(call->tid, avma, words, count * sizeof(*words)) ==
+	       count * sizeof(*words);
+}
+
+static bool is_tid(uint32_t number)
+{
+	return number > 0 && number <= LARGEST_TID;
+}
+
+static bool is_wait(const struct futex_call *call)
+{
+	return call->command == FUTEX_WAIT || call->command == FUTEX_WAIT_BITSET;
+}
+
+// These two kinds keep the owner in the futex word itself, as the kernel requires.
+static uint32_t owner_in_word(const struct futex_call *call, uint32_t word, uint32_t kind)
+{
+	bool fits = kind & MUTEX_INHERITS
+			    ? call->command == FUTEX_LOCK_PI || call->command == FUTEX_LOCK_PI2
+			    : is_wait(call) && call->value == word;
+	return fits && (word & FUTEX_WAITERS) ? word & FUTEX_TID_MASK : 0;
+}
+
+static struct lock_reading read_mutex(const struct futex_call *call)
+{
+	uint32_t words[5];
+	if (!read_words(call, call->avma, words, ARRAY_SIZE(words)))
+		return (struct lock_reading){};
+	uint32_t word = words[0], depth = words[1], owner = words[2];
+	uint32_t kind = words[call->narrow ? 3 : 4], users = words[call->narrow ? 4 : 3];
+	uint32_t known = MUTEX_TYPE_MASK | MUTEX_ROBUST | MUTEX_INHERITS | MUTEX_HAS_CEILING |
+			 MUTEX_SHARED | MUTEX_ELISION_MASK;
+	bool fits = !(kind & ~known) && users <= LARGEST_TID;
+	if (kind & (MUTEX_ROBUST | MUTEX_INHERITS)) {
+		owner = owner_in_word(call, word, kind);
+	} else {
+		bool has_ceiling = kind & MUTEX_HAS_CEILING;
+		bool counts = has_ceiling || (kind & MUTEX_TYPE_MASK) == MUTEX_RECURSIVE;
+		fits = fits && is_wait(call) && call->value == word && users > 0 &&
+		       (has_ceiling ? word & MUTEX_BELOW_CEILING_MASK : word) == MUTEX_CONTENDED &&
+		       counts == (depth > 0);
+	}
+	if (!fits || !is_tid(owner))
+		return (struct lock_reading){};
+	return (struct lock_reading){ LOCK_MUTEX, call->avma, (pid_t)owner,
+				      .is_shared = kind & MUTEX_SHARED };
+}
+
+// A thread sleeps on the rwlock's third word for a change of phase, and on its fourth for another
+// writer.
+static struct lock_reading read_rwlock(const struct futex_call *call, unsigned place)
+{
+	uint64_t avma = call->avma - place * sizeof(uint32_t);
+	uint32_t words[8];
+	if (!is_wait(call) || !read_words(call, avma, words, ARRAY_SIZE(words)))
+		return (struct lock_reading){};
+	uint32_t readers = words[0], phase = words[2], writers = words[3];
+	uint32_t writer = words[call->narrow ? 7 : 6];
+	uint32_t shared = call->narrow ? words[6] >> 8 & 0xff : words[7];
+	if (words[place] != call->value || !(call->value & RWLOCK_FUTEX_USED) || phase > 3 ||
+	    writers > 3 || !(writers & 1) || words[4] || words[5] || shared > 1 ||
+	    !(readers & RWLOCK_WRITE_LOCKED))
+		return (struct lock_reading){};
+	struct lock_reading reading = { LOCK_RWLOCK, avma, .is_shared = shared };
+	if ((readers & RWLOCK_WRITE_PHASE) && (phase & 1) && is_tid(writer))
+		reading.owner = (pid_t)writer;
+	reading.has_readers = !(readers & RWLOCK_WRITE_PHASE) && readers >> RWLOCK_READER_SHIFT;
+	return reading.owner || reading.has_readers ? reading : (struct lock_reading){};
+}
+
+// A joiner sleeps on the id in the other thread's control block, which begins by pointing to itself.
+static struct lock_reading read_join(const struct futex_call *call)
+{
+	uint8_t bytes[CONTROL_BLOCK_REACH + sizeof(uint32_t)];
+	uint64_t start_avma = call->avma - CONTROL_BLOCK_REACH;
+	if (!is_wait(call) || !is_tid(call->value) ||
+	    task_read_memory(call->tid, start_avma, bytes, sizeof(bytes)) != sizeof(bytes))
+		return (struct lock_reading){};
+	struct cursor cursor = cursor_make(bytes, sizeof(bytes));
+	cursor_seek(&cursor, CONTROL_BLOCK_REACH);
+	if (cursor_u32(&cursor) != call->value)
+		return (struct lock_reading){};
+	size_t word = call->narrow ? 4 : 8;
+	for (size_t offset = -start_avma % CONTROL_BLOCK_ALIGNMENT;
+	     offset + 3 * word <= CONTROL_BLOCK_REACH; offset += CONTROL_BLOCK_ALIGNMENT) {
+		cursor_seek(&cursor, offset);
+		uint64_t first = cursor_uint(&cursor, word);
+		cursor_uint(&cursor, word);
+		if (first == start_avma + offset && cursor_uint(&cursor, word) == first)
+			return (struct lock_reading){ LOCK_JOIN, .owner = (pid_t)call->value };
+	}
+	return (struct lock_reading){};
+}
+
+// A timed wait that was once stopped goes on as restart_syscall, with its arguments still in place.
+static bool decode_call(pid_t tid, const struct task_registers *registers, struct futex_call *call)
+{
+	const enum snapshot_register *arguments = syscall_argument_registers(registers->arch);
+	*call = (struct futex_call){
+		.tid = tid,
+		.narrow = registers->arch == ARCH_I386,
+		.avma = registers->values[arguments[0]],
+		.command = registers->values[arguments[1]] & FUTEX_CMD_MASK,
+		.value = registers->values[arguments[2]],
+		.has_timeout = registers->values[arguments[3]] != 0,
+	};
+	return syscall_is(registers->arch, registers->call, "futex") ||
+	       syscall_is(registers->arch, registers->call, "restart_syscall");
+}
+
+struct lock_reading lock_read(pid_t tid, const struct task_registers *registers)
+{
+	struct futex_call call;
+	if (!decode_call(tid, registers, &call) || (is_wait(&call) && call.value == 0))
+		return (struct lock_reading){};
+	struct lock_reading reading = read_mutex(&call);
+	for (unsigned place = 2; place <= 3 && !reading.kind; place++)
+		reading = read_rwlock(&call, place);
+	if (!reading.kind)
+		reading = read_join(&call);
+	reading.has_timeout = call.has_timeout;
+	return reading;
+}
+
+struct lock_reading lock_read_refused(pid_t tid, pid_t self, const struct task_registers *registers,
+				      const struct snapshot *snapshot)
+{
+	struct futex_call call;
+	uint64_t sp = registers->values[X86_SP];
+	if (!decode_call(tid, registers, &call) || !is_wait(&call) || call.value != 0 ||
+	    call.avma - sp >= INNERMOST_BYTES)
+		return (struct lock_reading){};
+	AUTO_VEC VEC(uint64_t) pointers = {};
+	for (int i = 0; i < SNAPSHOT_REGISTERS; i++)
+		vec_push(&pointers, snapshot->registers[i]);
+	const struct stack_range *range = &snapshot->ranges[0];
+	struct cursor cursor = cursor_make(range->bytes, range->size);
+	cursor_seek(&cursor, sp - range->start_avma);
+	size_t word = call.narrow ? 4 : 8;
+	for (size_t offset = 0; offset < INNERMOST_BYTES; offset += word)
+		vec_push(&pointers, cursor_uint(&cursor, word));
+
+	struct lock_reading others = {}, own = {};
+	call.command = FUTEX_LOCK_PI;
+	vec_for_each(pointer, &pointers) {
+		call.avma = *pointer;
+		struct lock_reading reading = read_mutex(&call);
+		struct lock_reading *found = reading.owner == self ? &own : &others;
+		if (reading.kind && found->kind && found->avma != reading.avma)
+			return (struct lock_reading){};
+		if (reading.kind)
+			*found = reading;
+	}
+	return others;
+}
+
+static enum lock_kind kind_of_function(const char *name)
+{
+	static const struct {
+		const char *part;
+		enum lock_kind kind;
+	} parts[] = {
+		{ "lll_lock_wait_private", LOCK_INTERNAL },
+		{ "pthread_mutex_", LOCK_MUTEX },
+		{ "pthread_rwlock_", LOCK_RWLOCK },
+		{ "pthread_join", LOCK_JOIN },
+		{ "pthread_clockjoin", LOCK_JOIN },
+		{ "pthread_timedjoin", LOCK_JOIN },
+	};
+	name += strspn(name, "_");
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		if (text_starts_with(name, parts[i].part))
+			return parts[i].kind;
+	return LOCK_NONE;
+}
+
+static bool may_be_glibc_wait(const char *name)
+{
+	// Code without a name is shown as MODULE+0xOFFSET.
+	return *name == '_' || text_starts_with(name, "pthread_") || strstr(name, "+0x");
+}
+
+enum lock_kind lock_kind_of_stack(const struct dumped_stack *stack, bool *is_foreign)
+{
+	size_t functions = 0;
+	*is_foreign = false;
+	vec_for_each(frame, &stack->frames) {
+		if (text_equal(frame->module, "[vdso]") || strstr(frame->name, "_dl_sysinfo"))
+			continue;
+		if (functions == 0 && !frame->inlined && !may_be_glibc_wait(frame->name)) {
+			*is_foreign = true;
+			break;
+		}
+		enum lock_kind kind = kind_of_function(frame->name);
+		functions += !frame->inlined && !frame->inferred;
+		if (kind || functions == INNERMOST_FUNCTIONS)
+			return kind;
+	}
+	return LOCK_NONE;
+}
