@@ -171,7 +171,7 @@ static int compare_threads(const void *left, const void *right)
 
 void dump_write_text(const struct thread_dump *dump, FILE *out, bool colour, unsigned columns)
 {
-	struct page page = page_make(out, colour, columns, columns == 0);
+	struct page page = page_make(out, &(struct report){ .colour = colour, .columns = columns, .full_names = !columns });
 	vec_for_each(process, &dump->processes)
 		print_process(&page, dump, process);
 	vec_for_each(deadlock, &dump->deadlocks)
