@@ -159,15 +159,14 @@ static bool find_end(const struct copier *copier, struct stack_range *range, uin
 }
 
 // Adds a range, and returns the sp of one that a signal frame in it leads to, or 0.
-static uint64_t copy_range(struct copier *copier, uint64_t sp, uint64_t top)
+static uint64_t copy_range(struct copier *copier, struct address_range bounds)
 {
 	struct stack_copy *copy = copier->copy;
-	struct address_range bounds = choose_bounds(copier, sp, top);
 	uint8_t *bytes = copy->room + copier->used_bytes;
 	struct stack_range range = { .start_avma = bounds.start_avma, .bytes = bytes };
 	uint64_t wanted = bounds.end_avma - bounds.start_avma;
 	size_t most = MIN(wanted, copy->room_bytes - copier->used_bytes);
-	uint64_t next_sp = 0, searched = (sp + 15) / 16 * 16;
+	uint64_t next_sp = 0, searched = (bounds.start_avma + 15) / 16 * 16;
 	bool ended = false;
 	while (!ended && range.size < most) {
 		size_t piece = MIN(most - range.size, MAX(range.size, (size_t)FIRST_PIECE_BYTES));
@@ -205,11 +204,11 @@ void stack_copy_take(struct stack_copy *copy, const struct layout *layout, pid_t
 	struct copier copier = { copy, layout, registers, tid };
 	struct address_range suspended = {};
 	uint64_t top = find_go_stacks(&copier, &suspended);
-	uint64_t next_sp = copy_range(&copier, registers->values[X86_SP], top);
+	uint64_t next_sp = copy_range(&copier, choose_bounds(&copier, registers->values[X86_SP], top));
 	if (next_sp && !is_copied(snapshot, next_sp))
-		copy_range(&copier, next_sp, 0);
+		copy_range(&copier, choose_bounds(&copier, next_sp, 0));
 	if (suspended.start_avma && !is_copied(snapshot, suspended.start_avma))
-		copy_range(&copier, suspended.start_avma, suspended.end_avma);
+		copy_range(&copier, suspended);
 }
 
 int stack_copy_blocked(struct stack_copy *copy, struct layout *layout, pid_t tid,
