@@ -80,6 +80,11 @@ void pacer_end(struct pacer *pacer)
 	pthread_mutex_unlock(&pacer->lock);
 }
 
+void pacer_resume(struct pacer *pacer)
+{
+	pacer->ended = false;
+}
+
 bool pacer_has_ended(struct pacer *pacer)
 {
 	pthread_mutex_lock(&pacer->lock);

@@ -27,4 +27,6 @@ void pacer_plan(struct pacer *pacer, size_t looks);
 bool pacer_wait(struct pacer *pacer);
 
 void pacer_end(struct pacer *pacer);
+// Undoes that, while no thread is waiting.
+void pacer_resume(struct pacer *pacer);
 bool pacer_has_ended(struct pacer *pacer);

@@ -5,6 +5,8 @@
 // ptrace can detach only from a thread that it has stopped, but when a tracing thread ends, the
 // kernel lets go of all its tracees where they are. So the tracer works in shifts, each on a new
 // thread, and a shift ends whenever a sleeping thread is left traced.
+#include <signal.h>
+
 #include "attach/ptrace/access.h"
 #include "attach/ptrace/sampler.h"
 #include "base/clock.h"
@@ -63,12 +65,28 @@ static struct error *check_request(const struct capture_request *request)
 				   ACCESS_STOP | (request->wall ? ACCESS_BLOCKED : 0));
 }
 
-static void destroy(struct backend *backend)
+static struct error *start_tracing(struct ptrace_backend *self)
 {
-	struct ptrace_backend *self = (struct ptrace_backend *)backend;
+	stopper_defer_suspension(true);
+	pacer_resume(&self->sampler.pacer);
+	TRY(thread_start("cprof-ptrace", supervise, &self->sampler, &self->supervisor));
+	self->is_running = true;
+	return NULL;
+}
+
+static void stop_tracing(struct ptrace_backend *self)
+{
 	pacer_end(&self->sampler.pacer);
 	if (self->is_running)
 		pthread_join(self->supervisor, NULL);
+	self->is_running = false;
+	stopper_defer_suspension(false);
+}
+
+static void destroy(struct backend *backend)
+{
+	struct ptrace_backend *self = (struct ptrace_backend *)backend;
+	stop_tracing(self);
 	sampler_deinit(&self->sampler);
 	free(self);
 }
@@ -89,6 +107,11 @@ static struct error *create(const struct capture_request *request, struct backen
 static int64_t drain(struct backend *backend, const struct event_sink *sink)
 {
 	struct ptrace_backend *self = (struct ptrace_backend *)backend;
+	sigset_t pending;
+	if (self->is_running && sigpending(&pending) == 0 && sigismember(&pending, SIGTSTP)) {
+		stop_tracing(self);
+		log_as_warning(start_tracing(self));
+	}
 	return event_queue_drain(&self->sampler.queue, INT64_MAX, sink);
 }
 
@@ -97,18 +120,13 @@ static struct error *start(struct backend *backend, const struct event_sink *sin
 	struct ptrace_backend *self = (struct ptrace_backend *)backend;
 	family_start(&self->sampler.family);
 	drain(backend, sink);
-	TRY(thread_start("cprof-ptrace", supervise, &self->sampler, &self->supervisor));
-	self->is_running = true;
-	return NULL;
+	return start_tracing(self);
 }
 
 static void stop(struct backend *backend, const struct event_sink *sink)
 {
 	struct ptrace_backend *self = (struct ptrace_backend *)backend;
-	pacer_end(&self->sampler.pacer);
-	if (self->is_running)
-		pthread_join(self->supervisor, NULL);
-	self->is_running = false;
+	stop_tracing(self);
 	drain(backend, sink);
 	sampler_settle(&self->sampler);
 	drain(backend, sink);

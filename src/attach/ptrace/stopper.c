@@ -244,6 +244,14 @@ void stopper_guard(struct stopper *stopper, pid_t tid)
 		vec_push(&stopper->guarded, tid);
 }
 
+void stopper_defer_suspension(bool defer)
+{
+	sigset_t suspend;
+	sigemptyset(&suspend);
+	sigaddset(&suspend, SIGTSTP);
+	pthread_sigmask(defer ? SIG_BLOCK : SIG_UNBLOCK, &suspend, NULL);
+}
+
 struct shift {
 	struct stopper *stopper;
 	void (*body)(void *context);

@@ -26,6 +26,10 @@ struct stopper {
 // returns, the kernel lets go of every thread that is still traced, without waking it.
 MUST_USE struct error *stopper_run(struct stopper *stopper, void (*body)(void *context));
 
+// If Ctrl-Z suspended cprof during a stop, the target would hang. So the main thread holds SIGTSTP
+// back while any thread may be traced; it acts as soon as this is called with false.
+void stopper_defer_suspension(bool defer);
+
 // Asks a thread to stop. Returns 0 or -errno.
 int stopper_request(struct stopper *stopper, pid_t tid);
 // While a process's main thread is traced, a signal that the process ignores wakes one of its other

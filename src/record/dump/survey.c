@@ -269,7 +269,10 @@ struct error *survey_stop(struct survey *survey)
 	if (!any_wants_stop(survey))
 		return NULL;
 	struct watch watch = { survey, { on_stopped, on_copied, &watch } };
-	TRY(stopper_run(&watch.stopper, watch_threads));
+	stopper_defer_suspension(true);
+	struct error *error = stopper_run(&watch.stopper, watch_threads);
+	stopper_defer_suspension(false);
+	TRY(error);
 	if (watch.refused)
 		log_as_warning(error_prefix(access_explain_refusal(survey->pid, watch.refused),
 					    "some stacks are missing"));
