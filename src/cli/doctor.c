@@ -35,11 +35,11 @@ static struct error *examine(int argc, char **argv)
 	if (operands.count)
 		return error_usage("unexpected argument '%s'", operands.items[0]);
 	SCOPED(results_deinit) struct results results = { .no_pager = true };
-	TRY(results_open(&results, RESULTS_TEXT));
+	struct report look = {};
+	TRY(results_open(&results, &format_text, &look));
 	// If it was inherited as ignored, no trial could be waited for.
 	signal(SIGCHLD, SIG_DFL);
-	struct page page = page_make(
-		results.stream, &(struct report){ .colour = results.colour, .columns = results.columns });
+	struct page page = page_make(results.stream, &look);
 	AUTO_FREE char *setting = doctor_describe_setting();
 	page_paragraph(&page, INK_PLAIN, "%s", setting);
 	const char *best = NULL;

@@ -56,7 +56,8 @@ static struct error *show_dump(int argc, char **argv)
 	TRY(choose_format(arguments.format, results.path, &is_json));
 	SCOPED(target_close) struct target target = {};
 	TRY(target_open(&options->target, &target));
-	TRY(results_open(&results, is_json ? RESULTS_DATA : RESULTS_TEXT));
+	struct report look = { .full_names = true };
+	TRY(results_open(&results, is_json ? &format_json : &format_text, &look));
 
 	struct debug_search search = { options->debug_dirs.items, options->debug_dirs.count,
 				       options->debuginfod };
@@ -66,7 +67,7 @@ static struct error *show_dump(int argc, char **argv)
 	if (is_json)
 		dump_write_json(&dump, results.stream);
 	else
-		dump_write_text(&dump, results.stream, results.colour, results.columns);
+		dump_write_text(&dump, &look, results.stream);
 	return results_commit(&results);
 }
 

@@ -138,8 +138,8 @@ static void print_group(struct page *page, const struct thread_dump *dump,
 		if (threads[i]->wait.kind)
 			print_waiter(page, dump, threads[i]);
 		else
-			buffer_printf(&others, "%s%d (%s)", others.size ? ", " : "", threads[i]->tid,
-				      threads[i]->name);
+			buffer_printf(&others, "%s%d (%s)", others.size ? ", " : "",
+				      threads[i]->tid, threads[i]->name);
 	}
 	if (others.size) {
 		page_print(page, INK_PLAIN, "  ");
@@ -151,8 +151,10 @@ static void print_group(struct page *page, const struct thread_dump *dump,
 static int compare_groups(const struct dumped_thread *a, const struct dumped_thread *b)
 {
 	const int orders[] = {
-		COMPARE(a->activity, b->activity), COMPARE(a->stack, b->stack),
-		COMPARE(a->state, b->state),	   strcmp(a->call, b->call),
+		COMPARE(a->activity, b->activity),
+		COMPARE(a->stack, b->stack),
+		COMPARE(a->state, b->state),
+		strcmp(a->call, b->call),
 		strcmp(a->kernel_wait, b->kernel_wait),
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(orders); i++)
@@ -169,9 +171,9 @@ static int compare_threads(const void *left, const void *right)
 	return order ? order : COMPARE(a->tid, b->tid);
 }
 
-void dump_write_text(const struct thread_dump *dump, FILE *out, bool colour, unsigned columns)
+void dump_write_text(const struct thread_dump *dump, const struct report *look, FILE *out)
 {
-	struct page page = page_make(out, &(struct report){ .colour = colour, .columns = columns, .full_names = !columns });
+	struct page page = page_make(out, look);
 	vec_for_each(process, &dump->processes)
 		print_process(&page, dump, process);
 	vec_for_each(deadlock, &dump->deadlocks)
@@ -181,7 +183,8 @@ void dump_write_text(const struct thread_dump *dump, FILE *out, bool colour, uns
 		vec_push(&order, thread);
 	vec_sort(&order, compare_threads);
 	for (size_t first = 0, end = 0; first < order.count; first = end) {
-		while (end < order.count && compare_groups(order.items[first], order.items[end]) == 0)
+		while (end < order.count &&
+		       compare_groups(order.items[first], order.items[end]) == 0)
 			end++;
 		print_group(&page, dump, order.items + first, end - first);
 	}

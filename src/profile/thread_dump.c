@@ -68,7 +68,8 @@ static void add_deadlock(struct thread_dump *dump, uint32_t member)
 	vec_push(&dump->deadlocks, deadlock);
 }
 
-// A thread waits for at most one other, so each is walked over once, from the first that leads to it.
+// A thread waits for at most one other, so each is walked over once, from the first that leads to
+// it.
 void thread_dump_find_deadlocks(struct thread_dump *dump)
 {
 	vec_sort(&dump->threads, compare_tids);

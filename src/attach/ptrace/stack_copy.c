@@ -204,7 +204,8 @@ void stack_copy_take(struct stack_copy *copy, const struct layout *layout, pid_t
 	struct copier copier = { copy, layout, registers, tid };
 	struct address_range suspended = {};
 	uint64_t top = find_go_stacks(&copier, &suspended);
-	uint64_t next_sp = copy_range(&copier, choose_bounds(&copier, registers->values[X86_SP], top));
+	uint64_t next_sp =
+		copy_range(&copier, choose_bounds(&copier, registers->values[X86_SP], top));
 	if (next_sp && !is_copied(snapshot, next_sp))
 		copy_range(&copier, choose_bounds(&copier, next_sp, 0));
 	if (suspended.start_avma && !is_copied(snapshot, suspended.start_avma))

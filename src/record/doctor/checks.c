@@ -29,7 +29,8 @@
 
 enum {
 	ENOUGH_SAMPLES = 5,
-	// Sixteen of the perf backend's largest samples for each CPU, beyond the kernel's allowance.
+	// Sixteen of the perf backend's largest samples for each CPU, beyond the kernel's
+	// allowance.
 	AMPLE_LOCKED_BYTES_PER_CPU = 1 << 20,
 	AMPLE_THREADS = 250,
 };
@@ -95,8 +96,9 @@ static struct error *conclude_kernel(const struct profile *profile, struct buffe
 		if (profile->modules.items[function->module].kind == MODULE_KIND_KERNEL &&
 		    function->name)
 			return NULL;
-	return error_remedy(error_new("kernel frames are recorded, but have no names"),
-			    "run as root or with CAP_SYSLOG, and keep kernel.kptr_restrict below 2");
+	return error_remedy(
+		error_new("kernel frames are recorded, but have no names"),
+		"run as root or with CAP_SYSLOG, and keep kernel.kptr_restrict below 2");
 }
 
 static struct error *conclude_libc(const struct profile *profile, struct buffer *detail)
@@ -106,7 +108,8 @@ static struct error *conclude_libc(const struct profile *profile, struct buffer 
 		return error_remedy(error_new("libc's internal functions will be shown as offsets"),
 				    "install libc6-dbg (Debian, Ubuntu) or glibc-debuginfo, or use "
 				    "--debuginfod");
-	buffer_add_text(detail, profile_text(profile, libc->debug_path ? libc->debug_path : libc->path));
+	buffer_add_text(detail,
+			profile_text(profile, libc->debug_path ? libc->debug_path : libc->path));
 	return NULL;
 }
 
@@ -118,7 +121,8 @@ static struct error *record_subject(const struct experiment *experiment, pid_t p
 	GUARD(recorder_destroy) struct recorder *recorder = NULL;
 	TRY(recorder_create(&options, &recorder));
 	TRY(recorder_start(recorder));
-	for (int64_t end_ns = clock_now_ns() + LONGEST_RECORDING_NS; !experiment->has_shown(recorder);) {
+	for (int64_t end_ns = clock_now_ns() + LONGEST_RECORDING_NS;
+	     !experiment->has_shown(recorder);) {
 		if (clock_now_ns() > end_ns ||
 		    recorder_turn(recorder, clock_now_ns() + TURN_NS, -1) & RECORDER_ENDED)
 			return error_new("it starts, but %s", experiment->failure);
@@ -190,7 +194,8 @@ static struct error *check_locked_memory(const struct check *check, struct buffe
 		return error_remedy(error_new("at %s, the perf backend's buffers are small and may "
 					      "lose samples",
 					      format_size((double)limit).text),
-				    "raise the hard limit to %" PRIu64 " ('ulimit -Hl', or memlock in "
+				    "raise the hard limit to %" PRIu64
+				    " ('ulimit -Hl', or memlock in "
 				    "/etc/security/limits.conf)",
 				    ample >> 10);
 	buffer_add_text(detail, unlimited ? "unlimited" : format_size((double)limit).text);
@@ -201,7 +206,8 @@ static struct error *check_descriptors(const struct check *check, struct buffer 
 {
 	uint64_t limit = hard_limit(RLIMIT_NOFILE), cpus = sysconf(_SC_NPROCESSORS_ONLN);
 	if (limit / cpus < AMPLE_THREADS)
-		return error_remedy(error_new("with %" PRIu64 ", the perf backend can attach to fewer "
+		return error_remedy(error_new("with %" PRIu64
+					      ", the perf backend can attach to fewer "
 					      "than %" PRIu64 " threads",
 					      limit, limit / cpus),
 				    "raise the hard limit ('ulimit -Hn', or nofile in "
@@ -225,13 +231,20 @@ static struct error *check_library(const struct check *check, struct buffer *det
 	return trial_run(load_library, check->argument, detail);
 }
 
-#define RECORDING(...) check_by_recording, &(const struct experiment){ __VA_ARGS__ }
+#define RECORDING(...)                                                                             \
+	check_by_recording, &(const struct experiment)                                             \
+	{                                                                                          \
+		__VA_ARGS__                                                                        \
+	}
 #define BACKEND(name, success)                                                                     \
-	name " backend", RECORDING({ .backend = name }, has_whole_stacks, "takes no whole stack", success), name
+	name " backend",                                                                           \
+		RECORDING({ .backend = name }, has_whole_stacks, "takes no whole stack", success), \
+		name
 #define LIBRARY(purpose, is_built, soname, package, development_package)                           \
-	purpose, check_library,                                                                    \
-		&(const struct dynlib){ is_built ? soname : NULL,                                  \
-					is_built ? package : development_package, purpose }
+	purpose, check_library, &(const struct dynlib)                                             \
+	{                                                                                          \
+		is_built ? soname : NULL, is_built ? package : development_package, purpose        \
+	}
 
 static const char *subject_probes[] = { SUBJECT_PROBE };
 
@@ -268,8 +281,8 @@ const struct check doctor_checks[] = {
 	{ NULL, LIBRARY("top", HAVE_CURSES, "libncursesw.so.6", "libncursesw6", "libncurses-dev") },
 	{ NULL, LIBRARY("daemon --listen", HAVE_HTTP, "libmicrohttpd.so.12", "libmicrohttpd12",
 			"libmicrohttpd-dev") },
-	{ NULL, LIBRARY("daemon --push", HAVE_PUSH, "libcurl.so.4", "libcurl4",
-			"libcurl4-openssl-dev") },
+	{ NULL,
+	  LIBRARY("daemon --push", HAVE_PUSH, "libcurl.so.4", "libcurl4", "libcurl4-openssl-dev") },
 	{},
 };
 
@@ -279,8 +292,8 @@ static void describe_user(struct buffer *text)
 		int number;
 		const char *name;
 	} useful[] = {
-		{ CAP_SYS_ADMIN, "CAP_SYS_ADMIN" },   { CAP_BPF, "CAP_BPF" },
-		{ CAP_PERFMON, "CAP_PERFMON" },	      { CAP_SYS_PTRACE, "CAP_SYS_PTRACE" },
+		{ CAP_SYS_ADMIN, "CAP_SYS_ADMIN" }, { CAP_BPF, "CAP_BPF" },
+		{ CAP_PERFMON, "CAP_PERFMON" },	    { CAP_SYS_PTRACE, "CAP_SYS_PTRACE" },
 		{ CAP_SYSLOG, "CAP_SYSLOG" },
 	};
 	uint64_t capabilities = effective_capabilities();
@@ -307,7 +320,8 @@ char *doctor_describe_setting(void)
 	describe_user(&text);
 	SCOPED(buffer_deinit) struct buffer level = {};
 	if (file_read_system(&level, "/proc/sys/kernel/perf_event_paranoid") == 0)
-		buffer_printf(&text, "; perf_event_paranoid %ld", strtol(buffer_text(&level), NULL, 10));
+		buffer_printf(&text, "; perf_event_paranoid %ld",
+			      strtol(buffer_text(&level), NULL, 10));
 	if (access_yama_scope() > 0)
 		buffer_printf(&text, "; Yama's ptrace_scope %d", access_yama_scope());
 	long long seccomp;

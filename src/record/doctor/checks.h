@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-// What `cprof doctor` tries. Nothing here changes a setting, or looks at a process of anyone else's.
+// What `cprof doctor` tries. Nothing here changes a setting, or looks at a process of anyone
+// else's.
 #pragma once
 
 #include "record/doctor/trial.h"

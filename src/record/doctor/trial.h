@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
-// Runs one check in a process of its own, so that one which crashes, hangs or is killed by a seccomp
-// filter is just another result.
+// Runs one check in a process of its own, so that one which crashes, hangs or is killed by a
+// seccomp filter is just another result.
 #pragma once
 
 #include <sys/types.h>

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Blocked threads are read where they lie, one after another, so a dump is not one instant. A wait
 // for a lock counts only if the thread has not run from before its lock was read until after every
-// other lock was. All the waits that are shown then held at one moment, and a cycle among them is real.
+// other lock was. All the waits that are shown then held at one moment, and a cycle among them is
+// real.
 #include "record/dump/dump.h"
 
 #include <sys/stat.h>
@@ -26,7 +27,7 @@ struct dumper {
 	struct unwinder *unwinder;
 	struct view *view;
 	VEC(struct survey) surveys;
-	struct map stacks;	   // the profile's index to the dump's
+	struct map stacks;	 // the profile's index to the dump's
 	struct map by_inner_tid; // key_pair(pid, inner tid) to tid
 };
 
@@ -86,9 +87,9 @@ static struct error *name_frames(struct dumper *dumper)
 		vec_for_each(thread, &survey->threads) {
 			if (!thread->stack)
 				thread->stack = profile_incomplete_root(profile, thread->end, 0);
-			vec_push(&profile->samples, (struct profile_sample){ .weight = 1,
-									     .count = 1,
-									     .stack = thread->stack });
+			vec_push(&profile->samples,
+				 (struct profile_sample){
+					 .weight = 1, .count = 1, .stack = thread->stack });
 		}
 	}
 	return view_create(profile, &query, VIEW_BY_ADDRESS, &dumper->view);
@@ -177,7 +178,8 @@ static struct lock_wait describe_wait(const struct dumper *dumper, pid_t pid,
 		return (struct lock_wait){};
 	if (!lock->kind || (named && named != lock->kind))
 		return (struct lock_wait){ named };
-	struct lock_wait wait = { lock->kind, .avma = lock->avma, .has_timeout = lock->has_timeout };
+	struct lock_wait wait = { lock->kind, .avma = lock->avma,
+				  .has_timeout = lock->has_timeout };
 	if (lock->has_readers)
 		wait.owner = OWNER_READERS;
 	else
@@ -195,7 +197,7 @@ static enum activity judge(const struct surveyed_thread *thread, enum lock_kind 
 	case THREAD_STOPPED:
 		return ACTIVITY_STOPPED;
 	default:
-		return kind == LOCK_NONE ? ACTIVITY_IDLE
+		return kind == LOCK_NONE   ? ACTIVITY_IDLE
 		       : kind == LOCK_JOIN ? ACTIVITY_JOINING
 					   : ACTIVITY_BLOCKED;
 	}
@@ -214,7 +216,8 @@ static const char *describe_kernel_wait(struct thread_dump *dump,
 					const struct surveyed_thread *thread)
 {
 	SCOPED(buffer_deinit) struct buffer name = {};
-	if (thread->stat.state != 'D' || file_read_system(&name, "/proc/%d/wchan", thread->tid) < 0 ||
+	if (thread->stat.state != 'D' ||
+	    file_read_system(&name, "/proc/%d/wchan", thread->tid) < 0 ||
 	    text_equal(buffer_text(&name), "0"))
 		return "";
 	return thread_dump_text(dump, buffer_text(&name));
@@ -249,8 +252,12 @@ struct error *dump_take(const struct target *target, const struct debug_search *
 	TRY(access_check_target(target, ACCESS_MEMORY));
 	struct symbolizer *symbolizer;
 	TRY(symbolizer_create(search, &symbolizer));
-	SCOPED(dumper_deinit) struct dumper dumper = {
-		dump, symbolizer, segment_create(symbolizer), module_registry_create(),
+	SCOPED(dumper_deinit)
+	struct dumper dumper = {
+		dump,
+		symbolizer,
+		segment_create(symbolizer),
+		module_registry_create(),
 		unwinder_create(),
 	};
 	dump->unix_ns = clock_read_ns(CLOCK_REALTIME);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
-// A futex is just a word, and programs build their own locks from them. So a word counts as part of a
-// glibc lock only if the call's arguments and every field around it are as glibc leaves them while a
-// thread waits. The layouts are those of struct_mutex.h and struct_rwlock.h for x86, which static
-// initialisers have fixed for good; the rwlock's protocol is that of glibc 2.25 and later.
+// A futex is just a word, and programs build their own locks from them. So a word counts as part of
+// a glibc lock only if the call's arguments and every field around it are as glibc leaves them
+// while a thread waits. The layouts are those of struct_mutex.h and struct_rwlock.h for x86, which
+// static initialisers have fixed for good; the rwlock's protocol is that of glibc 2.25 and later.
 #include "record/dump/locks.h"
 
 #include <linux/futex.h>
@@ -117,7 +117,8 @@ static struct lock_reading read_rwlock(const struct futex_call *call, unsigned p
 	return reading.owner || reading.has_readers ? reading : (struct lock_reading){};
 }
 
-// A joiner sleeps on the id in the other thread's control block, which begins by pointing to itself.
+// A joiner sleeps on the id in the other thread's control block, which begins by pointing to
+// itself.
 static struct lock_reading read_join(const struct futex_call *call)
 {
 	uint8_t bytes[CONTROL_BLOCK_REACH + sizeof(uint32_t)];
@@ -209,12 +210,9 @@ static enum lock_kind kind_of_function(const char *name)
 		const char *part;
 		enum lock_kind kind;
 	} parts[] = {
-		{ "lll_lock_wait_private", LOCK_INTERNAL },
-		{ "pthread_mutex_", LOCK_MUTEX },
-		{ "pthread_rwlock_", LOCK_RWLOCK },
-		{ "pthread_join", LOCK_JOIN },
-		{ "pthread_clockjoin", LOCK_JOIN },
-		{ "pthread_timedjoin", LOCK_JOIN },
+		{ "lll_lock_wait_private", LOCK_INTERNAL }, { "pthread_mutex_", LOCK_MUTEX },
+		{ "pthread_rwlock_", LOCK_RWLOCK },	    { "pthread_join", LOCK_JOIN },
+		{ "pthread_clockjoin", LOCK_JOIN },	    { "pthread_timedjoin", LOCK_JOIN },
 	};
 	name += strspn(name, "_");
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)

@@ -17,8 +17,8 @@ struct lock_reading {
 // `tid` must be blocked, with these registers.
 struct lock_reading lock_read(pid_t tid, const struct task_registers *registers);
 
-// When the kernel finds that waiting for a priority-inheriting mutex would deadlock, glibc sleeps for
-// ever on a word of its stack instead. This gives the contended mutex of that kind to which the
+// When the kernel finds that waiting for a priority-inheriting mutex would deadlock, glibc sleeps
+// for ever on a word of its stack instead. This gives the contended mutex of that kind to which the
 // innermost frames point, if there is just one that `self` could be waiting for.
 struct lock_reading lock_read_refused(pid_t tid, pid_t self, const struct task_registers *registers,
 				      const struct snapshot *snapshot);

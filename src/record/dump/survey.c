@@ -113,7 +113,8 @@ static bool look(struct survey *survey, struct surveyed_thread *thread)
 		    task_has_ended(&thread->stat))
 			return false;
 		if (task_is_kernel(&thread->stat)) {
-			thread->stack = profile_root(survey->segment->profile, LOCATION_KERNEL_ONLY);
+			thread->stack =
+				profile_root(survey->segment->profile, LOCATION_KERNEL_ONLY);
 			thread->end = STACK_COMPLETE;
 			return true;
 		}
@@ -159,7 +160,8 @@ bool survey_recheck_locks(struct survey *survey, bool forget)
 		struct task_clock clock;
 		struct task_registers registers;
 		if (!thread->lock.kind ||
-		    (task_read_blocked(survey->pid, thread->tid, survey->layout.arch, &registers) == 0 &&
+		    (task_read_blocked(survey->pid, thread->tid, survey->layout.arch, &registers) ==
+			     0 &&
 		     task_read_clock(survey->pid, thread->tid, &clock) &&
 		     clock.slices == thread->clock.slices))
 			continue;
@@ -202,8 +204,9 @@ static void stop_each(struct watch *watch, bool is_first)
 	vec_for_each(thread, &watch->survey->threads) {
 		struct proc_stat stat;
 		if (thread->wants_stop && !is_first)
-			thread->wants_stop = proc_read_stat(watch->survey->pid, thread->tid, &stat) &&
-					     stat.state == 'R';
+			thread->wants_stop =
+				proc_read_stat(watch->survey->pid, thread->tid, &stat) &&
+				stat.state == 'R';
 		int result = thread->wants_stop ? stopper_request(&watch->stopper, thread->tid) : 0;
 		if (result < 0 && result != -ESRCH)
 			watch->refused = thread->tid;

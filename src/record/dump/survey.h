@@ -39,8 +39,8 @@ void survey_deinit(struct survey *survey);
 
 // Looks at every thread, and disturbs none.
 void survey_look(struct survey *survey);
-// Looks again at threads that wait for a lock but have run since, and returns whether there were any.
-// With `forget`, drops what was read of their locks instead.
+// Looks again at threads that wait for a lock but have run since, and returns whether there were
+// any. With `forget`, drops what was read of their locks instead.
 bool survey_recheck_locks(struct survey *survey, bool forget);
 // Stops the threads whose stacks could not be had otherwise, and watches those that are running.
 MUST_USE struct error *survey_stop(struct survey *survey);

@@ -89,7 +89,8 @@ static void *wait_in_epoll(void *milliseconds)
 	int fd = epoll_create1(0);
 	struct epoll_event event;
 	for (;;) {
-		int result = epoll_wait(fd, &event, 1, milliseconds ? (intptr_t)milliseconds : 99999);
+		int result =
+			epoll_wait(fd, &event, 1, milliseconds ? (intptr_t)milliseconds : 99999);
 		interruptions += result < 0;
 		BURN(0.0002);
 	}
@@ -209,8 +210,9 @@ static void stubborn(char **arguments)
 int main(int argc, char **argv)
 {
 	static const struct scene scenes[] = {
-		{ "crowd", crowd },   { "main-exits", main_exits }, { "fragile", fragile },
-		{ "vfork", in_vfork }, { "tracer", tracer },	    { "names", names },
+		{ "crowd", crowd },	  { "main-exits", main_exits },
+		{ "fragile", fragile },	  { "vfork", in_vfork },
+		{ "tracer", tracer },	  { "names", names },
 		{ "stubborn", stubborn }, {},
 	};
 	return play_scene(scenes, argv);

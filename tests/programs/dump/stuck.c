@@ -128,7 +128,8 @@ FRAME static void *lock_twice(void *argument)
 
 FRAME static void *spin(void *argument)
 {
-	for (static volatile int done; !done;)
+	static volatile int done;
+	while (!done)
 		continue;
 	return argument;
 }

@@ -72,7 +72,10 @@ static void contended(char **arguments)
 int main(int argc, char **argv)
 {
 	static const struct scene scenes[] = {
-		{ "shares", shares }, { "idle", idle }, { "contended", contended }, {},
+		{ "shares", shares },
+		{ "idle", idle },
+		{ "contended", contended },
+		{},
 	};
 	return play_scene(scenes, argv);
 }
