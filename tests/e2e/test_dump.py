@@ -10,8 +10,10 @@ import harness
 import pytest
 from confinement import states, tracers
 
-KINDS = ["normal", "recursive", "errorcheck", "adaptive", "robust", "shared", "timed", "inherit"]
-KINDS += ["robust-recursive", "robust-inherit-shared"]
+KINDS = ["normal", "recursive", "errorcheck", "adaptive", "robust", "shared", "timed"]
+KINDS += ["robust-recursive"]
+# A cycle of these is found only where glibc's functions have names.
+INHERITING = ["inherit", "robust-inherit-shared"]
 
 
 def stuck(*flags):
@@ -53,13 +55,13 @@ class Dump:
 
 @pytest.mark.parametrize("flags", [[], ["-m32"], ["-O0"], ["-static", "-s"]], ids=str)
 def test_every_kind_of_mutex(flags, spawn):
-    target = spawn(stuck(*flags), "mutexes", *KINDS)
+    kinds = KINDS if "-s" in flags else KINDS + INHERITING
+    target = spawn(stuck(*flags), "mutexes", *kinds)
     settle(target.pid)
     dump = Dump(target.pid)
-    assert dump.deadlocks == [[f"a{i}", f"b{i}"] for i in range(len(KINDS))]
-    assert [dump[f"a{i}"]["lock"]["timed"] for i in range(len(KINDS))] == [
-        kind == "timed" for kind in KINDS
-    ]
+    assert dump.deadlocks == [[f"a{i}", f"b{i}"] for i in range(len(kinds))]
+    for i, kind in enumerate(kinds):
+        assert dump[f"a{i}"]["lock"]["timed"] == (kind == "timed")
     assert {thread["stack_end"] for thread in dump.threads} == {"complete"}
 
 

@@ -41,12 +41,13 @@ static bool never_slept(const struct ledger *ledger, const struct ledger_stop *s
 	return ledger->stop_ns && awake_ns >= (stop->stopped_ns - ledger->stop_ns) / 4 * 3;
 }
 
-// It stopped within the same slice, or has waited only since the tracer took its CPU.
+// It stopped within the same slice, or has been queued only since the tracer took its CPU. The second
+// is a guess, and in a call that waits it is far likelier to have just been woken.
 static bool was_on_cpu(const struct ledger_stop *stop)
 {
+	int64_t queued_ns = stop->stopped.queued_ns - stop->asked.queued_ns;
 	return stop->stopped.slices == stop->asked.slices ||
-	       stop->stopped.queued_ns - stop->asked.queued_ns <=
-		       stop->stopped_ns - stop->turn_ns + WAKE_UP_NS;
+	       (!stop->in_waiting_call && queued_ns <= stop->stopped_ns - stop->turn_ns + WAKE_UP_NS);
 }
 
 uint64_t ledger_charge(struct ledger *ledger, const struct ledger_stop *stop)
@@ -59,7 +60,7 @@ uint64_t ledger_charge(struct ledger *ledger, const struct ledger_stop *stop)
 		due_ns = stop->stopped.run_ns - ledger->at_stop.run_ns;
 	ledger->at_stop = stop->stopped;
 	ledger->stop_ns = stop->stopped_ns;
-	if (!steady && (stop->was_waiting || (stop->in_call && !on_cpu)))
+	if (stop->was_waiting || (!on_cpu && (steady ? stop->in_waiting_call : stop->in_call)))
 		return 0;
 	int64_t debt_ns = stop->stopped.run_ns - ledger->charged_ns;
 	due_ns += (debt_ns - due_ns) / CORRECTION_DIVISOR;

@@ -18,7 +18,9 @@ struct ledger_stop {
 	int64_t turn_ns;	   // when the tracer woke for that turn
 	int64_t stopped_ns;
 	int64_t interval_ns; // between turns
-	bool in_call, was_waiting;
+	bool in_call;
+	bool in_waiting_call; // one whose purpose is to wait
+	bool was_waiting;     // the stop cut into a wait
 };
 
 // `run_ns` is what the thread used before the recording. `seed` differs from thread to thread.

@@ -153,7 +153,7 @@ static bool notice_exec(struct sampler *sampler, struct watched_thread *thread)
 				   start_stack_avma == process->start_stack_avma)
 		return false;
 	// If another thread made the call, this id now has that thread's clock.
-	if (process->threads.count > 1) {
+	if (process->had_several_threads) {
 		ledger_init(&own->ledger, sampler->pacer.period_ns, thread->clock.run_ns,
 			    thread->tid);
 		own->queued_charged_ns = thread->clock.queued_ns;
@@ -162,7 +162,8 @@ static bool notice_exec(struct sampler *sampler, struct watched_thread *thread)
 	close_wait(own);
 	thread->copied_slices = 0;
 	process->start_stack_avma = start_stack_avma;
-	process->next_sweep_ns = 0;
+	process->had_several_threads = false;
+	watchlist_sweep_soon(process);
 	layout_clear(&process->layout);
 	send(sampler, thread, (struct event){ .kind = EVENT_EXEC, .name = thread->stat.name });
 	return true;
@@ -287,6 +288,7 @@ static void on_copied(void *context, const struct stopped_thread *stopped)
 		layout_read(layout, thread->tid);
 	}
 	own->stop.in_call = stopped->registers.call != NO_CALL;
+	own->stop.in_waiting_call = syscall_waits(stopped->registers.arch, stopped->registers.call);
 	own->stop.was_waiting = stopped->was_waiting;
 	struct sample_event sample = { SAMPLE_HAS_SNAPSHOT, &sampler->copy.snapshot };
 	send_samples(sampler, thread, ledger_charge(&own->ledger, &own->stop), sample);

@@ -156,6 +156,28 @@ bool syscall_is(enum arch arch, int number, const char *name)
 	       (!found[length] || text_equal(found + length, "_time64"));
 }
 
+static bool name_has_any(enum arch arch, int number, const char *const *parts)
+{
+	const char *name = syscall_name(arch, number);
+	for (; name && *parts; parts++)
+		if (strstr(name, *parts))
+			return true;
+	return false;
+}
+
+bool syscall_waits(enum arch arch, int number)
+{
+	static const char *const parts[] = { "futex", "getevents", "pause",   "poll", "restart",
+					     "select", "sleep",     "suspend", "wait", NULL };
+	return name_has_any(arch, number, parts);
+}
+
+bool syscall_sends(enum arch arch, int number)
+{
+	static const char *const parts[] = { "send", "socketcall", "splice", "write", NULL };
+	return name_has_any(arch, number, parts);
+}
+
 const enum snapshot_register *syscall_argument_registers(enum arch arch)
 {
 	static const enum snapshot_register wide[SYSCALL_ARGUMENTS] = { X86_DI,	 X86_SI, X86_DX,

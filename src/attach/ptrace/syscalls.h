@@ -13,4 +13,8 @@ enum {
 const char *syscall_name(enum arch arch, int number);
 // Also true for the call's "_time64" twin.
 bool syscall_is(enum arch arch, int number, const char *name);
+// Whether the call is made in order to wait, as poll is and read need not be.
+bool syscall_waits(enum arch arch, int number);
+// Whether an interruption can leave the call with a part of its data sent.
+bool syscall_sends(enum arch arch, int number);
 const enum snapshot_register *syscall_argument_registers(enum arch arch);

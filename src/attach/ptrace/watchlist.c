@@ -74,6 +74,7 @@ struct watched_thread *watchlist_add_thread(struct watchlist *watchlist, pid_t p
 	*thread = (struct watched_thread){ .process = process, .tid = tid, .needs_look = true };
 	vec_push(&process->threads, thread);
 	process->surplus_ns = UNKNOWN_SURPLUS;
+	process->had_several_threads |= tid != pid;
 	return thread;
 }
 
@@ -99,6 +100,12 @@ void watchlist_remove_process(struct watchlist *watchlist, struct watched_proces
 	watchlist->processes.items[index] =
 		watchlist->processes.items[--watchlist->processes.count];
 	free_process(process);
+}
+
+void watchlist_sweep_soon(struct watched_process *process)
+{
+	process->surplus_ns = UNKNOWN_SURPLUS;
+	process->next_sweep_ns = 0;
 }
 
 void watchlist_note_clock(struct watched_thread *thread, const struct task_clock *clock)

@@ -22,6 +22,7 @@ struct watched_process {
 	VEC(struct watched_thread *) threads;
 	struct layout layout;
 	uint64_t freshened_turn;
+	bool had_several_threads;
 	uint64_t start_ticks;
 	uint64_t start_stack_avma; // the owner keeps this up to date across exec
 
@@ -69,6 +70,8 @@ static inline struct watched_process *watchlist_find_process(const struct watchl
 
 // Processes left without threads stay, for the owner to remove.
 void watchlist_turn(struct watchlist *watchlist);
+// Makes the next turn look at all of the process's threads.
+void watchlist_sweep_soon(struct watched_process *process);
 // Takes a newer reading of the thread's clock.
 void watchlist_note_clock(struct watched_thread *thread, const struct task_clock *clock);
 // layout_freshen(), at most once a turn.

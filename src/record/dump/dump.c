@@ -176,7 +176,7 @@ static struct lock_wait describe_wait(const struct dumper *dumper, pid_t pid,
 	enum lock_kind named = lock_kind_of_stack(&dumper->dump->stacks.items[stack], &is_foreign);
 	if (thread->stat.state == 'R' || is_foreign)
 		return (struct lock_wait){};
-	if (!lock->kind || (named && named != lock->kind))
+	if (!lock->kind || ((named || lock->is_deduced) && named != lock->kind))
 		return (struct lock_wait){ named };
 	struct lock_wait wait = { lock->kind, .avma = lock->avma,
 				  .has_timeout = lock->has_timeout };

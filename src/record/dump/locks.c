@@ -33,7 +33,8 @@ enum {
 	LARGEST_TID = 1 << 22,
 	CONTROL_BLOCK_ALIGNMENT = 64,
 	CONTROL_BLOCK_REACH = 1024, // a thread's id lies this near the start of its control block
-	INNERMOST_BYTES = 192,	    // of the stack, for the frames of a mutex's slow path
+	SEARCHED_BYTES = 256 << 10, // either side of a mutex, for another
+	INNERMOST_BYTES = 512,	    // of the stack, for the frames of a mutex's slow path
 	INNERMOST_FUNCTIONS = 4,
 };
 
@@ -92,7 +93,7 @@ static struct lock_reading read_mutex(const struct futex_call *call)
 	if (!fits || !is_tid(owner))
 		return (struct lock_reading){};
 	return (struct lock_reading){ LOCK_MUTEX, call->avma, (pid_t)owner,
-				      .is_shared = kind & MUTEX_SHARED };
+				      .is_shared = kind & MUTEX_SHARED, .inherits = kind & MUTEX_INHERITS };
 }
 
 // A thread sleeps on the rwlock's third word for a change of phase, and on its fourth for another
@@ -172,36 +173,28 @@ struct lock_reading lock_read(pid_t tid, const struct task_registers *registers)
 	return reading;
 }
 
-struct lock_reading lock_read_refused(pid_t tid, pid_t self, const struct task_registers *registers,
-				      const struct snapshot *snapshot)
+bool lock_may_be_parked(const struct task_registers *registers)
 {
 	struct futex_call call;
-	uint64_t sp = registers->values[X86_SP];
-	if (!decode_call(tid, registers, &call) || !is_wait(&call) || call.value != 0 ||
-	    call.avma - sp >= INNERMOST_BYTES)
-		return (struct lock_reading){};
-	AUTO_VEC VEC(uint64_t) pointers = {};
-	for (int i = 0; i < SNAPSHOT_REGISTERS; i++)
-		vec_push(&pointers, snapshot->registers[i]);
-	const struct stack_range *range = &snapshot->ranges[0];
-	struct cursor cursor = cursor_make(range->bytes, range->size);
-	cursor_seek(&cursor, sp - range->start_avma);
-	size_t word = call.narrow ? 4 : 8;
-	for (size_t offset = 0; offset < INNERMOST_BYTES; offset += word)
-		vec_push(&pointers, cursor_uint(&cursor, word));
+	return decode_call(0, registers, &call) && is_wait(&call) && call.value == 0 &&
+	       call.avma - registers->values[X86_SP] < INNERMOST_BYTES;
+}
 
-	struct lock_reading others = {}, own = {};
-	call.command = FUTEX_LOCK_PI;
-	vec_for_each(pointer, &pointers) {
-		call.avma = *pointer;
-		struct lock_reading reading = read_mutex(&call);
-		struct lock_reading *found = reading.owner == self ? &own : &others;
-		if (reading.kind && found->kind && found->avma != reading.avma)
-			return (struct lock_reading){};
-		if (reading.kind)
-			*found = reading;
+uint64_t lock_find_contended(pid_t tid, enum arch arch, uint64_t near_avma, pid_t owner)
+{
+	struct futex_call call = { tid, arch == ARCH_I386, .command = FUTEX_LOCK_PI };
+	uint32_t page[SNAPSHOT_PAGE_BYTES / sizeof(uint32_t)];
+	uint64_t centre_avma = near_avma - near_avma % sizeof(page);
+	for (int64_t offset = -SEARCHED_BYTES; offset <= SEARCHED_BYTES; offset += sizeof(page)) {
+		if (!read_words(&call, centre_avma + offset, page, ARRAY_SIZE(page)))
+			continue;
+		for (size_t i = 0; i < ARRAY_SIZE(page); i++) {
+			call.avma = centre_avma + offset + i * sizeof(*page);
+			if (page[i] == (FUTEX_WAITERS | (uint32_t)owner) && read_mutex(&call).inherits)
+				return call.avma;
+		}
 	}
-	return others;
+	return 0;
 }
 
 static enum lock_kind kind_of_function(const char *name)

@@ -12,16 +12,18 @@ struct lock_reading {
 	bool has_readers;
 	bool is_shared; // between processes
 	bool has_timeout;
+	bool inherits;   // the thread waits in the kernel's priority-inheriting lock
+	bool is_deduced; // it holds only if the stack shows that a mutex is being taken
 };
 
 // `tid` must be blocked, with these registers.
 struct lock_reading lock_read(pid_t tid, const struct task_registers *registers);
 
-// When the kernel finds that waiting for a priority-inheriting mutex would deadlock, glibc sleeps
-// for ever on a word of its stack instead. This gives the contended mutex of that kind to which the
-// innermost frames point, if there is just one that `self` could be waiting for.
-struct lock_reading lock_read_refused(pid_t tid, pid_t self, const struct task_registers *registers,
-				      const struct snapshot *snapshot);
+// When the kernel finds that waiting for a priority-inheriting mutex would deadlock, glibc sleeps for
+// ever on a word of its stack instead, and forgets the mutex.
+bool lock_may_be_parked(const struct task_registers *registers);
+// A contended priority-inheriting mutex of `owner`'s that lies near this address, or 0.
+uint64_t lock_find_contended(pid_t tid, enum arch arch, uint64_t near_avma, pid_t owner);
 
 // What the innermost frames say the thread is waiting for. `is_foreign` is set if they have names,
 // and those are not glibc's.

@@ -83,23 +83,13 @@ static pid_t read_inner_tid(pid_t tid)
 	return last ? (pid_t)strtol(last, NULL, 10) : tid;
 }
 
-// A stop would make these return early with a part of their data sent.
-static bool is_sending(const struct task_registers *registers)
-{
-	const char *name = syscall_name(registers->arch, registers->call);
-	return name && (strstr(name, "write") || strstr(name, "send") || strstr(name, "splice"));
-}
-
 static void take_blocked(struct survey *survey, struct surveyed_thread *thread)
 {
 	const struct snapshot *snapshot = &survey->copy.snapshot;
 	thread->lock = lock_read(thread->tid, &thread->registers);
-	if (!thread->lock.kind)
-		thread->lock = lock_read_refused(thread->tid, thread->inner_tid, &thread->registers,
-						 snapshot);
 	thread->stack = add_stack(survey, snapshot, &thread->end);
 	thread->wants_stop = thread->end == STACK_END_NO_REGISTER && thread->stat.state != 'D' &&
-			     !is_sending(&thread->registers);
+			     !syscall_sends(thread->registers.arch, thread->registers.call);
 }
 
 // Returns false if the thread has ended.
@@ -131,6 +121,44 @@ static bool look(struct survey *survey, struct surveyed_thread *thread)
 	return true;
 }
 
+static const struct surveyed_thread *find_inner(const struct survey *survey, pid_t inner_tid)
+{
+	vec_for_each(thread, &survey->threads)
+		if (thread->inner_tid == inner_tid)
+			return thread;
+	return NULL;
+}
+
+static bool inherits_towards(const struct survey *survey, const struct surveyed_thread *thread,
+			     const struct surveyed_thread *goal)
+{
+	for (size_t steps = survey->threads.count; thread && thread->lock.inherits && steps > 0; steps--) {
+		thread = find_inner(survey, thread->lock.owner);
+		if (thread == goal)
+			return true;
+	}
+	return false;
+}
+
+// The kernel refused the thread's mutex because its owner waits, through others, for this thread. It
+// marked the mutex as contended first. So if just one such waiter holds a marked mutex, that is it.
+static void explain_parking(struct survey *survey, struct surveyed_thread *parked)
+{
+	struct lock_reading found = {};
+	vec_for_each(thread, &survey->threads) {
+		if (!inherits_towards(survey, thread, parked))
+			continue;
+		uint64_t avma = lock_find_contended(thread->tid, survey->layout.arch,
+						    thread->lock.avma, thread->inner_tid);
+		if (avma && found.kind)
+			return;
+		if (avma)
+			found = (struct lock_reading){ LOCK_MUTEX, avma, thread->inner_tid,
+						       .is_deduced = true };
+	}
+	parked->lock = found;
+}
+
 void survey_look(struct survey *survey)
 {
 	AUTO_VEC struct pid_list tids = {};
@@ -151,6 +179,9 @@ void survey_look(struct survey *survey)
 		if (survey->threads.count <= 2)
 			naming_update(survey->segment->naming);
 	}
+	vec_for_each(thread, &survey->threads)
+		if (lock_may_be_parked(&thread->registers))
+			explain_parking(survey, thread);
 }
 
 bool survey_recheck_locks(struct survey *survey, bool forget)
