@@ -11,7 +11,5 @@ struct recursion {
 	uint32_t most_in_a_row; // if it calls itself, how deep that went
 };
 
-#define NO_RECURSION ((struct recursion){})
-
 // Returns an entry for each node of `folded`, which the caller frees.
 struct recursion *fold_recursion(const struct view *view, struct call_tree *folded);

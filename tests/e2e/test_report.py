@@ -231,6 +231,8 @@ def test_wall_time_answers_three_metrics():
     assert collapsed(name, "--metric", "cpu") == {"app;main;work": 200}
     assert collapsed(name, "--metric", "off-cpu") == {"app;main;work": 100, "app;main;wait": 700}
     assert "states: running 20.0%, runnable 10.0%, sleeping 70.0%" in report(name)
+    for view in [], ["--invert"], ["--flat"]:
+        assert re.search(r"wait  \[sleeping.*work  \[runnable for 33%", report(name, *view), re.S)
     run("report", name, "--metric", "cpu", "-o", "cpu.cprof")
     assert "cpu: 200 ms in 200 samples" in report("cpu.cprof")
 

@@ -22,7 +22,8 @@ static void print_rows(struct text_report *text, const struct function_cost *row
 		text_print_share(text, row->total);
 		text_print_weight(text, row->total);
 		page_print(&text->page, INK_PLAIN, "  ");
-		text_print_frame(text, row->frame, NO_FRAME, NO_RECURSION);
+		text_print_frame(text, (struct frame_line){ row->frame, NO_FRAME,
+							    .has_self = row->self.count > 0 });
 	}
 }
 

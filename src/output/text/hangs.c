@@ -4,8 +4,8 @@
 #include "profile/hang_list.h"
 
 enum {
-	USUAL_HANGS = 20,
-	USUAL_CAUSES = 8,
+	USUAL_HANGS = 50,
+	USUAL_CAUSES = 10,
 	USUAL_FRAMES = 20,
 	KERNEL_FRAMES = 3,
 };
@@ -93,9 +93,9 @@ static void print_dominant_stack(struct text_report *text, const struct hang_sum
 	for (size_t depth = end; depth-- > first;) {
 		page_print(&text->page, INK_FAINT, "%8.0f%%  ",
 			   100 * summary->stack.items[depth].share);
-		text_print_frame(text, frame_at(text, summary, depth),
-				 depth + 1 < end ? frame_at(text, summary, depth + 1) : NO_FRAME,
-				 NO_RECURSION);
+		uint32_t previous = depth + 1 < end ? frame_at(text, summary, depth + 1) : NO_FRAME;
+		text_print_frame(text,
+				 (struct frame_line){ frame_at(text, summary, depth), previous });
 	}
 	if (first)
 		print_gap(text, first, "outer");

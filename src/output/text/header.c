@@ -146,7 +146,7 @@ void text_print_header(struct text_report *text)
 	const struct trust *trust = &text->trust;
 	print_target(text);
 	print_total(text);
-	if (trust->by_state[THREAD_RUNNING].count < trust->total.count * (1 - 1e-9)) {
+	if (text->state_weights) {
 		double weights[THREAD_STATES];
 		for (int state = 0; state < THREAD_STATES; state++)
 			weights[state] = trust->by_state[state].weight;

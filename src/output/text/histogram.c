@@ -9,8 +9,7 @@
 
 enum {
 	BAR_COLUMNS = 40,
-	USUAL_STACKS = 10,
-	USUAL_FRAMES = 16,
+	USUAL_FRAMES = 24,
 };
 
 // Node 0 stands for all the stacks of the series.
@@ -143,7 +142,7 @@ static size_t choose_shown(const struct text_report *text, struct distributions 
 			   const struct distribution *sorted)
 {
 	const struct report *report = text->report;
-	size_t limit = text_row_limit(text, report->query.min_total ? SIZE_MAX : USUAL_STACKS);
+	size_t limit = text_row_limit(text, SIZE_MAX);
 	size_t position = 0, cut = 0;
 	double least = 0;
 	for (const struct distribution *next = sorted; next < sorted + set->all.count; next++) {

@@ -96,7 +96,7 @@ static void print_root(struct text_report *text, const struct view_node *root,
 	text_print_share(text, root->total);
 	text_print_weight(text, root->total);
 	page_print(&text->page, INK_PLAIN, "  ");
-	text_print_frame(text, root->frame, NO_FRAME, mark);
+	text_print_frame(text, (struct frame_line){ root->frame, NO_FRAME, mark, true });
 }
 
 static void print_what_was_cut(struct text_report *text, struct hottest hottest, bool cut_callers)
@@ -162,7 +162,8 @@ void text_print_inverted(struct text_report *text)
 	AUTO_FREE bool *shown = xcalloc(tree.nodes.count, sizeof(*shown));
 	memset(shown, text->report->has_min_percent, tree.nodes.count);
 	AUTO_FREE struct recursion *marks = mark_recursive(text->view, &folded, recursions, &tree);
-	SCOPED(outline_deinit) struct outline outline = { text->view, &tree, &links, shown, marks };
+	SCOPED(outline_deinit)
+	struct outline outline = { text->view, &tree, &links, shown, marks, .is_inverted = true };
 
 	page_print(&text->page, INK_BOLD, "%7s%11s  function, then its callers", "self", "");
 	page_end_line(&text->page);

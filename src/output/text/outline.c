@@ -173,8 +173,14 @@ void outline_print(const struct outline *outline, struct text_report *text,
 		} else {
 			bool after_gap = row != outline->rows.items && row[-1].elided;
 			uint32_t above = after_gap ? row[-2].node : node->parent;
-			text_print_frame(text, node->frame, above ? nodes[above].frame : NO_FRAME,
-					 outline->recursions[row->node]);
+			text_print_frame(
+				text,
+				(struct frame_line){
+					.frame = node->frame,
+					.previous = above ? nodes[above].frame : NO_FRAME,
+					.recursion = outline->recursions[row->node],
+					.has_self = !outline->is_inverted && node->self.count > 0,
+				});
 		}
 	}
 }

@@ -20,6 +20,7 @@ struct outline {
 	const struct tree_links *links;
 	const bool *shown;		    // for each node
 	const struct recursion *recursions; // likewise
+	bool is_inverted;
 	// A longer chain of only children loses those of its middle that weigh less than `notable`
 	// by themselves. 0 keeps all.
 	size_t longest_chain;

@@ -19,6 +19,7 @@ enum {
 
 #define HOT_PERCENT 20.0
 #define WARM_PERCENT 5.0
+#define NOTABLE_STATE_SHARE 0.1
 
 struct page page_make(FILE *out, const struct report *report)
 {
@@ -220,23 +221,40 @@ static const char *module_to_name(const struct view *view, uint32_t frame, uint3
 	return text_equal(name, "[unknown]") ? NULL : name;
 }
 
-void text_print_frame(struct text_report *text, uint32_t frame, uint32_t previous,
-		      struct recursion recursion)
+static void add_state_note(struct buffer *notes, const double weights[THREAD_STATES])
 {
+	double total = 0;
+	for (int state = 0; state < THREAD_STATES; state++)
+		total += weights[state];
+	for (int state = 0; state < THREAD_STATES; state++) {
+		if (state == THREAD_RUNNING || weights[state] <= total * NOTABLE_STATE_SHARE)
+			continue;
+		add_note(notes, thread_state_name(state));
+		if (weights[state] < total * (1 - NOTABLE_STATE_SHARE))
+			buffer_printf(notes, " for %.0f%%", 100 * weights[state] / total);
+	}
+}
+
+void text_print_frame(struct text_report *text, struct frame_line line)
+{
+	uint32_t frame = line.frame;
 	const struct view_function *function = view_frame_function(text->view, frame);
 	SCOPED(buffer_deinit) struct buffer notes = {};
 	add_frame_notes(&notes, text, frame);
-	if (recursion.folded)
+	if (line.has_self && text->state_weights)
+		add_state_note(&notes,
+			       text->state_weights[text->view->frames.items[frame].function]);
+	if (line.recursion.folded)
 		add_note(&notes, "recursive");
-	if (recursion.most_in_a_row > 1)
-		buffer_printf(&notes, " ×%s", format_count(recursion.most_in_a_row).text);
+	if (line.recursion.most_in_a_row > 1)
+		buffer_printf(&notes, " ×%s", format_count(line.recursion.most_in_a_row).text);
 	AUTO_FREE char *suffix = frame_suffix(text->view, frame, true);
 	enum ink ink = view_function_is_group(function) ? INK_BOLD
 		       : function->kind == FRAME_KERNEL ? INK_COOL
 							: INK_PLAIN;
 	page_name(&text->page,
 		  (struct named_line){ function->name, suffix, buffer_text(&notes),
-				       module_to_name(text->view, frame, previous), ink });
+				       module_to_name(text->view, frame, line.previous), ink });
 }
 
 void text_print_stack(struct text_report *text, uint32_t node, unsigned indent, size_t most)
@@ -257,7 +275,8 @@ void text_print_stack(struct text_report *text, uint32_t node, unsigned indent, 
 		if (unshown)
 			break;
 		page_print(&text->page, INK_PLAIN, "%*s", indent, "");
-		text_print_frame(text, frame, previous, (struct recursion){ repeats > 1, repeats });
+		text_print_frame(text,
+				 (struct frame_line){ frame, previous, { repeats > 1, repeats } });
 		previous = frame;
 	}
 	if (!unshown)
@@ -267,7 +286,7 @@ void text_print_stack(struct text_report *text, uint32_t node, unsigned indent, 
 	page_end_line(&text->page);
 	for (; node; node = nodes[node].parent) {
 		page_print(&text->page, INK_PLAIN, "%*s", indent, "");
-		text_print_frame(text, nodes[node].frame, NO_FRAME, NO_RECURSION);
+		text_print_frame(text, (struct frame_line){ nodes[node].frame, NO_FRAME });
 	}
 }
 

@@ -52,6 +52,8 @@ struct text_report {
 	const struct report *report;
 	const struct view *view;
 	struct trust trust;
+	// For each function, its self weight in each state; NULL if all is running.
+	double (*state_weights)[THREAD_STATES];
 };
 
 // Shares are of the view's total, from 0 to 100.
@@ -62,10 +64,15 @@ void text_print_share(struct text_report *text, struct cost cost);
 void text_print_weight(struct text_report *text, struct cost cost);
 
 #define NO_FRAME UINT32_MAX
-// A frame's name and marks, and the end of the line. Its module is named unless the frame on the
-// line before, `previous`, is in the same one.
-void text_print_frame(struct text_report *text, uint32_t frame, uint32_t previous,
-		      struct recursion recursion);
+struct frame_line {
+	uint32_t frame;
+	uint32_t previous; // the frame on the line before, or NO_FRAME; a module that they share is
+			   // not named
+	struct recursion recursion;
+	bool has_self; // then it is marked with the state that its own time was spent in
+};
+// A frame's name and marks, and the end of the line.
+void text_print_frame(struct text_report *text, struct frame_line line);
 // A node's stack, innermost first and indented, with at most `most` lines of frames.
 // and indented, with at most `most` lines of frames.
 void text_print_stack(struct text_report *text, uint32_t node, unsigned indent, size_t most);

@@ -13,6 +13,22 @@ static struct error *check_layout(const struct report *report, const struct view
 	return NULL;
 }
 
+static bool has_waiting(const struct trust *trust)
+{
+	for (int state = 0; state < THREAD_STATES; state++)
+		if (state != THREAD_RUNNING && trust->by_state[state].count > 0)
+			return true;
+	return false;
+}
+
+static void weigh_state(void *context, const struct view_entry *entry)
+{
+	const struct text_report *text = context;
+	const struct view *view = text->view;
+	uint32_t function = view->frames.items[view->tree.nodes.items[entry->node].frame].function;
+	text->state_weights[function][entry->state] += entry->cost.weight;
+}
+
 static void print_body(struct text_report *text)
 {
 	switch (text->report->layout) {
@@ -48,6 +64,12 @@ static struct error *write_text(const struct report *report, FILE *out)
 		.view = view,
 	};
 	trust_measure(&text.trust, view);
+	AUTO_FREE void *state_weights = NULL;
+	if (has_waiting(&text.trust)) {
+		text.state_weights = state_weights =
+			xcalloc(view->functions.count, sizeof(*text.state_weights));
+		view_for_each_entry(view, weigh_state, &text);
+	}
 	text_print_header(&text);
 	bool needs_cost = report->layout == LAYOUT_TREE || report->layout == LAYOUT_FLAT;
 	if (needs_cost && text.trust.total.count == 0)
