@@ -67,7 +67,8 @@ static const uint8_t i386_sigcontext[SNAPSHOT_REGISTERS] = {
 };
 
 static const struct landing_stub i386_stubs[] = {
-	// pop %eax; mov $SYS_sigreturn, %eax; int $0x80
+	// pop %eax; mov $SYS_sigreturn, %eax; int $0x80. First without the pop, which moves sp.
+	{ CODE("\xb8\x77\x00\x00\x00\xcd\x80"), i386_sigcontext, 0 },
 	{ CODE("\x58\xb8\x77\x00\x00\x00\xcd\x80"), i386_sigcontext, 4 },
 	// mov $SYS_rt_sigreturn, %eax; int $0x80. Three arguments and a siginfo come first.
 	{ CODE("\xb8\xad\x00\x00\x00\xcd\x80"), i386_sigcontext, 160 },

@@ -184,10 +184,12 @@ static enum cfi_result convert(const struct arch_table *arch, Dwarf_Frame *frame
 			return CFI_DAMAGED;
 		if (slot == X86_IP && count == 0)
 			return ops ? CFI_ROOT : CFI_DAMAGED;
-		// libdw's own defaults lose rbx, so the ABI's are applied here.
+		// A register without a rule is untouched, whatever the ABI allows: a caller that
+		// keeps
+		// its CFA in one knows that this callee spares it.
 		if (count > 0)
 			rule->registers[slot] = to_place(arch, ops, count, false);
-		else if (arch->callee_saved & register_bit(slot))
+		else if (slot != X86_SP)
 			rule->registers[slot].kind = PLACE_SAME;
 	}
 	if (dwarf_frame_cfa(frame, &ops, &count) != 0)

@@ -94,7 +94,7 @@ static bool advance(struct search *search, struct path *path,
 		path->address = instruction->target;
 		return instruction->is_direct;
 	case X86_FLOW_CALL:
-		if (is_call_to_next(instruction))
+		if (is_call_to_next(search->code->arch, instruction))
 			return true;
 		note_call(path, instruction);
 		if (search->after_calls.count < LIMIT_WAITING_PATHS)
@@ -129,7 +129,8 @@ static bool rule_at_return(const struct arch_table *arch, const struct effects *
 }
 
 // An indirect jump is either a tail call, which is as good as a return, or a switch.
-static bool is_tail_call(const struct path *path, const struct x86_instruction *jump)
+static bool is_tail_call(struct code *code, const struct path *path,
+			 const struct x86_instruction *jump)
 {
 	if (jump->flow != X86_FLOW_JUMP || jump->opcode != 0xff)
 		return false;
@@ -140,6 +141,11 @@ static bool is_tail_call(const struct path *path, const struct x86_instruction *
 		return true;
 	// A switch adds its table's address to an entry, or loads the entry by index.
 	const struct x86_instruction *previous = &path->previous;
+	const uint8_t *before;
+	if (previous->length == 0) // The jump may be the whole function, with padding before it.
+		return path->address % 16 == 0 &&
+		       code_bytes_before(code, path->address, 1, &before) &&
+		       (*before == 0x00 || *before == 0x90 || *before == 0xcc);
 	bool is_pop = previous->opcode >> 3 == 0x58 >> 3;
 	bool is_move = (previous->opcode == 0x89 || previous->opcode == 0x8b) &&
 		       (x86_mod(previous) == 3 || (previous->modrm & 7) != 4);
@@ -157,6 +163,8 @@ static bool calls_return(const struct search *search, const struct path *path, u
 	if (!path->has_call || sp.base != path->sp_at_call.base ||
 	    sp.offset > path->sp_at_call.offset)
 		return true;
+	if (sp.offset < path->sp_at_call.offset)
+		return false;
 	struct path callee = { .address = path->callee };
 	effects_init(&callee.effects);
 	struct frame_rule unused;
@@ -173,7 +181,7 @@ static bool find_return(struct code *code, struct path path, unsigned *instructi
 		while (fetch(&search, &path, &instruction)) {
 			// A callee that only jumps on, such as a PLT stub, may never return.
 			bool leaves = instruction.flow == X86_FLOW_RETURN ||
-				      (depth == 0 && is_tail_call(&path, &instruction));
+				      (depth == 0 && is_tail_call(code, &path, &instruction));
 			if (leaves && rule_at_return(code->arch, &path.effects, rule) &&
 			    calls_return(&search, &path, depth))
 				return true;

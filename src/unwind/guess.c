@@ -205,7 +205,7 @@ enum stack_end guess_in_module(struct walk *walk, struct site *site, struct call
 		site->has_rule ? try_rule(walk, &site->rule, caller) : STACK_END_NO_CFI;
 	if (end != STACK_END_NO_CFI)
 		return end;
-	if (!site->has_rule && search_for_entry(walk, site, caller))
+	if (search_for_entry(walk, site, caller))
 		return STACK_COMPLETE;
 	if (try_frame_pointer(walk, caller) == STACK_COMPLETE && !bp_has_another_owner(walk))
 		return STACK_COMPLETE;

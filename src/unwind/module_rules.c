@@ -96,7 +96,7 @@ static bool describe_by_go(struct module_rules *rules, uint64_t svma, struct sit
 		.kind = SITE_DESCRIBED,
 		.has_rule = true,
 		.interrupts = IS_RUNTIME(&function, "asyncPreempt", "sigpanic0"),
-		.detaches = IS_RUNTIME(&function, "mcall", "clone"),
+		.detaches = IS_RUNTIME(&function, "mcall", "morestack", "clone"),
 		.function_svma = function.start_svma,
 		.rule = rule_plain(rules->arch, X86_SP, frame_bytes + word),
 	};
@@ -106,14 +106,14 @@ static bool describe_by_go(struct module_rules *rules, uint64_t svma, struct sit
 	if (IS_RUNTIME(&function, "goexit", "mstart", "rt0_go"))
 		site->kind = SITE_ROOT;
 	else if (function.writes_sp || site->detaches ||
-		 IS_RUNTIME(&function, "systemstack", "morestack", "asmcgocall"))
+		 IS_RUNTIME(&function, "systemstack", "asmcgocall"))
 		site->kind = SITE_STACK_SWITCH;
 	return true;
 }
 
-static bool describe_stub(struct code *code, uint64_t svma, struct site *site)
+static bool describe_stub(struct code *code, uint64_t svma, bool is_call, struct site *site)
 {
-	const struct landing_stub *stub = roots_landing_stub(code, svma);
+	const struct landing_stub *stub = roots_landing_stub(code, svma + is_call, is_call);
 	if (!stub)
 		return false;
 	*site = (struct site){ .kind = SITE_ROOT, .is_stub = true };
@@ -142,7 +142,7 @@ static void describe(struct module_rules *rules, uint64_t svma, bool is_call, st
 {
 	struct code code = module_rules_code(rules);
 	if (describe_by_go(rules, svma, site)) {
-		describe_stub(&code, svma + is_call, site);
+		describe_stub(&code, svma, is_call, site);
 		return;
 	}
 	*site = (struct site){ .searches_left = SEARCHES_PER_SITE };
@@ -153,7 +153,7 @@ static void describe(struct module_rules *rules, uint64_t svma, bool is_call, st
 	bool is_described = result == CFI_RULE || result == CFI_ROOT;
 	// The byte before a stub may belong to another function.
 	if ((!is_described || (is_call && svma + 1 == function.end_svma)) &&
-	    describe_stub(&code, svma + is_call, site))
+	    describe_stub(&code, svma, is_call, site))
 		return;
 	if (!is_described) {
 		describe_by_code(&code, svma, is_call, site);
@@ -254,8 +254,8 @@ bool module_rules_is_return_point(struct module_rules *rules, uint64_t svma)
 	if (is_new) {
 		struct code code = module_rules_code(rules);
 		struct x86_instruction call;
-		entry->value =
-			code_call_before(&code, svma, &call) || roots_landing_stub(&code, svma);
+		entry->value = code_call_before(&code, svma, &call) ||
+			       roots_landing_stub(&code, svma, true);
 	}
 	return entry->value;
 }

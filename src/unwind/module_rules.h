@@ -29,7 +29,7 @@ struct site {
 	bool is_damaged;	// there should have been a description
 	bool follows_clone;	// a root for the child, and ordinary code for the parent
 	bool interrupts;	// Go: called by a signal handler, so its caller is not at a call
-	bool detaches;		// Go: what it calls no longer runs for the goroutine
+	bool detaches;		// Go: never returns to the goroutine, so it can be a root
 	uint8_t searches_left;	// for an address at which a search of the stack keeps failing
 	uint64_t function_svma; // 0 if unknown
 	struct frame_rule rule;

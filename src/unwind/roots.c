@@ -11,13 +11,17 @@ enum {
 	CLONE_TAIL_BYTES = 40,
 };
 
-const struct landing_stub *roots_landing_stub(struct code *code, uint64_t address)
+const struct landing_stub *roots_landing_stub(struct code *code, uint64_t address, bool is_call)
 {
 	for (const struct landing_stub *stub = code->arch->stubs; stub->code; stub++) {
-		const uint8_t *bytes;
-		if (code_bytes(code, address, stub->code_size, &bytes) == stub->code_size &&
-		    memcmp(bytes, stub->code, stub->code_size) == 0)
-			return stub;
+		size_t furthest = !is_call && stub->saved_at ? stub->code_size : 0;
+		for (size_t back = 0; back <= furthest; back++) {
+			const uint8_t *bytes;
+			if (code_bytes(code, address - back, stub->code_size, &bytes) ==
+				    stub->code_size &&
+			    memcmp(bytes, stub->code, stub->code_size) == 0)
+				return stub;
+		}
 	}
 	return NULL;
 }
@@ -36,25 +40,25 @@ bool roots_is_entry_code(struct code *code, uint64_t svma)
 	uint64_t entry = code->module->entry_svma, address = entry;
 	if (entry == 0 || svma - entry > ENTRY_INSTRUCTIONS * X86_LONGEST_INSTRUCTION)
 		return false;
-	bool has_cleared_bp = false, has_called = false;
-	struct x86_instruction instruction;
+	bool has_cleared_bp = false;
+	uint64_t first_call_end = 0;
+	struct x86_instruction instruction = {};
 	for (int i = 0; i < ENTRY_INSTRUCTIONS && code_decode(code, address, &instruction); i++) {
 		address += instruction.length;
-		has_cleared_bp |= clears_bp(&instruction);
-		if (instruction.flow == X86_FLOW_NEXT || is_call_to_next(&instruction))
-			continue;
-		// musl's ends with its one call; glibc's loader goes on to jump to the program.
-		if (instruction.flow == X86_FLOW_CALL && !has_cleared_bp) {
-			has_called = true;
-			if (code->module->is_program && svma < address)
-				return true;
-			continue;
-		}
-		bool jumps_away = instruction.flow == X86_FLOW_JUMP && !instruction.is_direct &&
-				  x86_mod(&instruction) == 3 && has_called;
-		return svma < address && (has_cleared_bp || jumps_away || code->module->is_program);
+		has_cleared_bp |= clears_bp(&instruction) && !first_call_end;
+		if (instruction.flow != X86_FLOW_NEXT && instruction.flow != X86_FLOW_CALL)
+			break;
+		if (instruction.flow == X86_FLOW_CALL && !first_call_end &&
+		    !is_call_to_next(code->arch, &instruction))
+			first_call_end = address;
 	}
-	return false;
+	// glibc's programs end theirs with hlt, and its loader with a jump to the program.
+	bool jumps_away = instruction.flow == X86_FLOW_JUMP && !instruction.is_direct &&
+			  x86_mod(&instruction) == 3 && !has_cleared_bp;
+	if (first_call_end && (instruction.flow == X86_FLOW_TRAP || jumps_away))
+		return svma < address;
+	// musl's ends with its one call.
+	return (has_cleared_bp || code->module->is_program) && svma < (first_call_end ?: address);
 }
 
 static bool loads_clone_number(const struct arch_table *arch, const uint8_t *bytes, size_t size)

@@ -4,8 +4,9 @@
 
 #include "unwind/code.h"
 
-// The signal return or coroutine end that starts at this address, or NULL.
-const struct landing_stub *roots_landing_stub(struct code *code, uint64_t address);
+// The signal return or coroutine end that starts at this address, or NULL. A thread that was
+// interrupted there, rather than returning there, may also be inside a signal return.
+const struct landing_stub *roots_landing_stub(struct code *code, uint64_t address, bool is_call);
 
 // Whether the instruction that holds this svma belongs to the entry code of a program or loader.
 bool roots_is_entry_code(struct code *code, uint64_t svma);

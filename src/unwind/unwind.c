@@ -263,7 +263,7 @@ static void step_in_module(struct progress *progress, struct unwound_frame *fram
 		step_described(progress, site, needs_bp || !progress->skipped_saves, step);
 		return;
 	}
-	if (site->kind == SITE_ROOT || (site->detaches && frame->is_call)) {
+	if (site->kind == SITE_ROOT) {
 		step->is_root = true;
 		return;
 	}

@@ -241,7 +241,7 @@ void effects_apply(struct effects *effects, const struct arch_table *arch,
 		   const struct x86_instruction *instruction)
 {
 	int word = (int)arch->word_bytes;
-	if (is_call_to_next(instruction)) {
+	if (is_call_to_next(arch, instruction)) {
 		push(effects, word, unknown);
 		return;
 	}

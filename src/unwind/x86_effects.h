@@ -37,8 +37,9 @@ void effects_apply(struct effects *effects, const struct arch_table *arch,
 struct symbol effects_load(const struct effects *effects, struct symbol address);
 
 // A call that only pushes its own address, as 32-bit code does to find itself.
-static inline bool is_call_to_next(const struct x86_instruction *instruction)
+static inline bool is_call_to_next(const struct arch_table *arch,
+				   const struct x86_instruction *instruction)
 {
-	return instruction->flow == X86_FLOW_CALL && instruction->is_direct &&
-	       instruction->immediate == 0;
+	return arch->arch == ARCH_I386 && instruction->flow == X86_FLOW_CALL &&
+	       instruction->is_direct && instruction->immediate == 0;
 }

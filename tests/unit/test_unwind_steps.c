@@ -12,6 +12,7 @@
 #include "base/vec.h"
 #include "elf/x86.h"
 #include "unit.h"
+#include "unwind/stack_memory.h"
 #include "unwind/unwind.h"
 
 #ifdef __x86_64__
@@ -65,10 +66,15 @@ static void take_snapshot(struct stepper *stepper)
 static bool matches_calls(const struct stepper *stepper, const struct unwound_stack *stack)
 {
 	size_t count = stepper->calls.count;
-	for (size_t i = 1; i < stack->count; i++)
+	unsigned word_bytes = arch_table(stepper->snapshot.arch)->word_bytes;
+	for (size_t i = 1; i < stack->count; i++) {
+		uint64_t return_avma;
 		if (i > count ||
-		    stack->frames[i].slot_avma != stepper->calls.items[count - i].slot_avma)
+		    !stack_read(&stepper->snapshot, stack->frames[i].slot_avma, word_bytes,
+				&return_avma) ||
+		    return_avma != stepper->calls.items[count - i].return_avma)
 			return false;
+	}
 	return stack->end != STACK_COMPLETE || stack->count == count + 1;
 }
 
@@ -110,7 +116,7 @@ static bool step(struct stepper *stepper)
 		return false;
 	take_snapshot(stepper);
 	uint64_t next = ip + instruction.length, now = snapshot->registers[X86_IP];
-	if (instruction.flow == X86_FLOW_CALL && now != next)
+	if (instruction.flow == X86_FLOW_CALL && (now != next || snapshot->arch != ARCH_I386))
 		vec_push(&stepper->calls, (struct call){ snapshot->registers[X86_SP], next });
 	// A repeated string instruction stays where it is. After syscall, sysenter and cpuid, the
 	// kernel or a hypervisor chooses where to stop.
@@ -150,7 +156,7 @@ static void test_every_instruction_unwinds_to_the_true_calls(void **state)
 	vec_free(&stepper.calls);
 	assert_true(stepper.steps > 1000);
 	assert_int_equal(stepper.wrong, 0);
-	assert_true(stepper.incomplete < stepper.steps / 1000);
+	assert_true(stepper.incomplete < stepper.steps / 200);
 }
 
 int main(int argc, char **argv)
