@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: MIT
+// The one program behind every uprobe. The cookie says which process and site it was attached for,
+// and the site says what to do.
+#include "attach/probe/allocations.bpf.h"
+#include "attach/probe/calls.bpf.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+enum {
+	PF_FORKNOEXEC = 0x40,
+};
+
+// Returns whether the return is to be probed.
+__noinline int handle_allocator(__u32 is_wanted)
+{
+	struct probed_thread *thread = this_thread();
+	struct probe_state *shared = shared_state();
+	const struct probe_site *site = thread ? bpf_map_lookup_elem(&sites, &thread->site) : NULL;
+	return site && shared && enter_allocator(thread, shared, site, is_wanted);
+}
+
+__noinline int handle_other(__u32 is_wanted)
+{
+	struct probed_thread *thread = this_thread();
+	struct probe_state *shared = shared_state();
+	const struct probe_site *site = thread ? bpf_map_lookup_elem(&sites, &thread->site) : NULL;
+	if (!site || !shared)
+		return 0;
+	__u32 role = site->role, stack_id = STACK_ID_LOST;
+	if (role == ROLE_COUNT || role == ROLE_CALL || role == ROLE_MARK || role == ROLE_BEAT) {
+		if (!is_wanted)
+			return 0;
+		if (!(site->flags & SITE_WITHOUT_STACK))
+			stack_id = find_stack(thread, shared, false);
+	}
+	switch (role) {
+	case ROLE_ALLOCATED:
+		pass_allocator_exit(thread, site);
+		break;
+	case ROLE_FREE:
+		report_block(BLOCK_FREED, read_operand(&site->block), 0, 0);
+		break;
+	case ROLE_COUNT:
+		tally(site->series, stack_id, read_operand(&site->value));
+		break;
+	case ROLE_CALL:
+		open_call(thread, shared, site, stack_id);
+		break;
+	case ROLE_RETURNED:
+		pass_call_exit(thread, shared, site);
+		break;
+	case ROLE_MARK:
+		report_mark(site->name, stack_id, read_operand(&site->value));
+		break;
+	case ROLE_BEAT:
+		report_beat(thread, shared);
+		break;
+	case ROLE_LOADER:
+		ask_for_probes(REQUEST_LOOK, 0, 0);
+		break;
+	case ROLE_IFUNC_CHOSE:
+		ask_for_probes(REQUEST_IMPLEMENTATION, read_operand(&site->value), site->name);
+		break;
+	}
+	return 0;
+}
+
+// Fills in the thread's record of this hit, unless the hit is to be ignored. With -t, the other
+// threads of a process are known only through its leader; they still free blocks and load code.
+static __always_inline struct probed_thread *begin_hit(struct probed_process *process, __u64 cookie,
+						       bool *is_wanted)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	const struct traced_task *own = traced_task_of(task);
+	const struct traced_task *traced =
+		own ?: bpf_task_storage_get(&traced_tasks, task->group_leader, NULL, 0);
+	// The child of a vfork runs into its parent's probes.
+	if (!traced || traced->pid != process->pid ||
+	    (process->awaits_exec && task->flags & PF_FORKNOEXEC))
+		return NULL;
+	struct probed_thread *thread =
+		bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!thread)
+		return NULL;
+	*is_wanted = own != NULL;
+	thread->pid = traced->pid;
+	thread->tid = own ? traced_tid(own, task) : 0;
+	thread->generation = COOKIE_GENERATION(cookie);
+	thread->site = COOKIE_SITE(cookie);
+	thread->is_traced = process->is_traced;
+	__u64 execs = ((const struct task_struct___probed *)task)->self_exec_id;
+	thread->image = probe_mix(probe_mix(thread->generation, execs << 32), process->loads);
+	return thread;
+}
+
+// Returns whether the return is to be probed.
+static __always_inline bool handle_hit(void *context)
+{
+	__u64 cookie = bpf_get_attach_cookie(context);
+	__u32 site_index = COOKIE_SITE(cookie);
+	const struct probe_site *site = bpf_map_lookup_elem(&sites, &site_index);
+	struct probe_state *shared = shared_state();
+	if (!site || !shared || !shared->enabled)
+		return false;
+	const struct user_registers *registers = hit_registers();
+	bool is_return = has_sessions ? site->flags & SITE_RETURN_PROBE &&
+						registers->ip != bpf_get_func_ip(context)
+				      : cookie & COOKIE_RETURN;
+	// A call may return after its process's probes have been replaced.
+	struct probed_process *process = &shared->processes[COOKIE_SLOT(cookie)];
+	if (!is_return && process->generation != COOKIE_GENERATION(cookie))
+		return false;
+	bool is_wanted;
+	struct probed_thread *thread = begin_hit(process, cookie, &is_wanted);
+	if (!thread)
+		return false;
+	thread->word_bytes = site->flags & SITE_32_BIT ? 4 : 8;
+	struct probe_cpu *cpu = this_cpu(shared);
+	count_one(site->flags & SITE_STEPPED && !is_return ? &cpu->stepped_hits
+							   : &cpu->emulated_hits);
+	if (site->role == ROLE_LOADER)
+		process->loads++;
+	if (is_return)
+		return leave_allocator(registers->sp - thread->word_bytes);
+	return site->role == ROLE_ALLOCATE ? handle_allocator(is_wanted) : handle_other(is_wanted);
+}
+
+// In a session, 1 means "do not probe the return". Elsewhere anything but 0 has other meanings.
+SEC("uprobe")
+int on_probe(void *context)
+{
+	bool wants_return = handle_hit(context);
+	return has_sessions && !wants_return;
+}

@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: MIT
+// Puts the kernel's uprobes on one file, for one process.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/vec.h"
+
+// From slowest to attach and detach to quickest.
+enum uprobe_kind {
+	UPROBE_PERF,	// a perf event for each probe, which lives as long as a chosen thread
+	UPROBE_MULTI,	// a link for many, which lives as long as the main thread (Linux 6.6)
+	UPROBE_SESSION, // the same, and each hit decides whether to probe the return (Linux 6.13)
+};
+
+struct uprobe {
+	uint64_t file_offset;
+	uint64_t semaphore_offset; // or 0
+	uint64_t cookie;
+	bool with_return; // the program runs there too, with COOKIE_RETURN unless in a session
+};
+
+// Closing them takes the probes out.
+struct uprobe_links {
+	int *items;
+	size_t count;
+	size_t capacity;
+};
+
+struct uprobe_request {
+	enum uprobe_kind kind;
+	int program_fd;
+	int file_fd;
+	pid_t tid; // the main thread, except with UPROBE_PERF
+};
+
+enum uprobe_kind uprobe_best_kind(void);
+// What a program for this kind must be loaded with.
+int uprobe_attach_type(enum uprobe_kind kind);
+bool uprobe_is_supported(void);
+
+// Attaches as many as it can. Returns 0, or -errno for the first that failed.
+int uprobe_attach(const struct uprobe_request *request, const struct uprobe *probes, size_t count,
+		  struct uprobe_links *links);
