@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: MIT
+// What the thread that places probes has to tell the loop. Any thread may call these.
+#pragma once
+
+#include <pthread.h>
+
+#include "base/map.h"
+#include "base/vec.h"
+#include "elf/module.h"
+
+enum marker_kind {
+	MARKER_NAMED, // an instant, named after its probe
+	// Those of cprof/marks.h, named by their labels.
+	MARKER_LABELLED,
+	MARKER_BEGIN,
+	MARKER_END,
+};
+
+struct marker_name {
+	enum marker_kind kind;
+	char *text; // lasts as long as the bulletin
+};
+
+struct bulletin {
+	pthread_mutex_t lock;
+	VEC(char *) notes;
+	size_t notes_taken;
+	VEC(struct marker_name) marker_names;
+	struct map allocator_code; // for each build, its ranges
+	bool wants_stop;
+};
+
+void bulletin_init(struct bulletin *bulletin);
+void bulletin_deinit(struct bulletin *bulletin);
+
+// Repeats are dropped.
+void bulletin_add_note(struct bulletin *bulletin, const char *format, ...) PRINTF_LIKE(2, 3);
+// The oldest that has not been taken, or NULL.
+const char *bulletin_take_note(struct bulletin *bulletin);
+
+uint32_t bulletin_add_marker_name(struct bulletin *bulletin, enum marker_kind kind,
+				  const char *text);
+struct marker_name bulletin_marker_name(struct bulletin *bulletin, uint32_t index);
+
+// Code such as operator new and strdup, which allocates on behalf of its caller.
+void bulletin_add_allocator_code(struct bulletin *bulletin, const struct module *module,
+				 uint64_t svma, uint64_t size);
+bool bulletin_is_allocator_code(struct bulletin *bulletin, const struct module *module,
+				uint64_t svma);
+
+void bulletin_ask_to_stop(struct bulletin *bulletin);
+bool bulletin_wants_stop(struct bulletin *bulletin);

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: MIT
+// Estimates how much the probes slow the target: their hits, at the cost that one is measured to
+// have on this machine, against the CPU time that is left for the target's own work.
+#pragma once
+
+#include "attach/probe/closer.h"
+#include "attach/probe/programs.h"
+
+struct overhead {
+	struct probe_programs *programs;
+	struct closer *closer;
+	int64_t since_ns;
+	uint64_t emulated_hits, stepped_hits; // until then
+	double emulated_ns, stepped_ns;	      // for one hit; 0 until measured
+};
+
+struct overhead_estimate {
+	double percent;
+	double hits_per_second;
+};
+
+// For the time since the last call, in which the target has used `target_cpu_ns`.
+struct overhead_estimate overhead_estimate(struct overhead *overhead, int64_t target_cpu_ns);

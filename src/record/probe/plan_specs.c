@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: MIT
+// The probes of --probe, --mark and --heartbeat.
+#include "base/text.h"
+#include "record/probe/sites.h"
+#include "symbolize/demangle.h"
+
+static size_t spec_index(const struct planning *planning, const struct probe_spec *spec)
+{
+	return spec - planning->planner->specs->items;
+}
+
+// Each --probe has its own counts, but a place that several --mark options name is marked once.
+static struct probe_site site_for(const struct probe_spec *spec)
+{
+	static const enum site_role roles[] = {
+		[USE_COUNT] = ROLE_COUNT,
+		[USE_MARK] = ROLE_MARK,
+		[USE_HEARTBEAT] = ROLE_BEAT,
+	};
+	return (struct probe_site){
+		.role = roles[spec->use],
+		.series = spec->series,
+		.flags = spec->use == USE_HEARTBEAT ? SITE_WITHOUT_STACK : 0,
+	};
+}
+
+static bool counts_returns(const struct probe_spec *spec)
+{
+	return spec->value == PROBE_RETURN_VALUE || spec->value == PROBE_LATENCY;
+}
+
+static struct probe_site exit_site(const struct probe_spec *spec, const struct function_code *code)
+{
+	struct probe_site site = site_for(spec);
+	site.role = ROLE_RETURNED;
+	site.value = result_operand(code);
+	site.value.is_untyped = true;
+	site.flags = (spec->value == PROBE_LATENCY ? SITE_LATENCY : 0) |
+		     (code->is_go && code->arch == ARCH_X86_64 ? SITE_GO : 0);
+	return site;
+}
+
+void plan_function(struct planning *planning, const struct probe_spec *spec,
+		   const struct binary_function *function)
+{
+	struct function_code code = binary_code(planning->binary, function);
+	int argument = spec->value == PROBE_ARGUMENT ? (int)spec->argument : -1;
+	struct code_site entry = code_choose_entry(
+		&code, (struct entry_needs){ argument_registers(&code, argument) });
+	struct probe_site site = site_for(spec);
+	if (counts_returns(spec)) {
+		site = exit_site(spec, &code);
+		site.flags |= planning_add_exits(planning, &code, &entry, site);
+		site.role = ROLE_CALL;
+	} else if (spec->use == USE_MARK) {
+		site.name = bulletin_add_marker_name(planning->planner->bulletin, MARKER_NAMED,
+						     spec->name);
+	} else {
+		site.value = argument_operand(&code, argument, entry.return_offset);
+		site.value.is_untyped = true;
+	}
+	planning_add_site(planning, site, (struct site_place){ entry, .owner = spec->series });
+}
+
+// A compiler may move a function's rare paths, returns and all, to NAME.cold.
+static void plan_cold_part(struct planning *planning, const struct probe_spec *spec,
+			   const struct binary_function *function)
+{
+	const char *suffix = strstr(function->name + symbol_stem_length(function->name), ".cold");
+	if (!suffix)
+		return;
+	AUTO_FREE char *whole = xstrndup(function->name, suffix - function->name);
+	if (!probe_spec_wants_function(spec, whole))
+		return;
+	struct function_code code = binary_code(planning->binary, function);
+	planning_add_exits(planning, &code, &(struct code_site){}, exit_site(spec, &code));
+}
+
+static void plan_resolver(struct planning *planning, const struct probe_spec *spec,
+			  const struct binary_function *function)
+{
+	struct planner *planner = planning->planner;
+	struct function_code code = binary_code(planning->binary, function);
+	struct probe_site site = { result_operand(&code), .role = ROLE_IFUNC_CHOSE,
+				   .name = planner->ifuncs.count };
+	AUTO_VEC struct code_sites exits = {};
+	code_find_exits(&code, &exits);
+	vec_for_each(exit, &exits)
+		if (!exit->is_jump)
+			planning_add_site(
+				planning, site,
+				(struct site_place){ *exit, .owner = spec_index(planning, spec) });
+	vec_push(&planner->ifuncs,
+		 (struct planned_ifunc){ planning->plan, spec, xstrdup(function->name),
+					 function->svma });
+	planning->plan->has_ifuncs = true;
+}
+
+static void plan_functions(struct planning *planning, const struct probe_spec *spec)
+{
+	SCOPED(map_deinit) struct map seen = {};
+	struct binary_function function;
+	for (struct function_cursor cursor = {};
+	     binary_next_function(planning->binary, &cursor, &function);) {
+		bool is_new = false;
+		if (probe_spec_wants_function(spec, function.name))
+			map_insert(&seen, function.svma, &is_new);
+		else if (counts_returns(spec))
+			plan_cold_part(planning, spec, &function);
+		if (!is_new)
+			continue;
+		planning->planner->is_found[spec_index(planning, spec)] = true;
+		(function.is_ifunc ? plan_resolver : plan_function)(planning, spec, &function);
+	}
+}
+
+static struct error *usdt_operand(const struct binary *binary, const struct usdt_note *note,
+				  unsigned index, struct probe_operand *operand)
+{
+	struct usdt_argument argument;
+	TRY(usdt_parse_argument(note->arguments, index, binary->object->word_bytes, &argument));
+	*operand = argument.operand;
+	if (!*argument.symbol)
+		return NULL;
+	uint64_t svma;
+	if (!binary_find_address(binary, argument.symbol, &svma))
+		return error_new("it is in %s, which has no symbol", argument.symbol);
+	operand->displacement += svma - (operand->base == X86_IP ? note->svma : 0);
+	return NULL;
+}
+
+static enum marker_kind usdt_marker_kind(const struct usdt_note *note)
+{
+	if (!text_equal(note->provider, "cprof"))
+		return MARKER_NAMED;
+	return text_equal(note->name, "mark")	 ? MARKER_LABELLED
+	       : text_equal(note->name, "begin") ? MARKER_BEGIN
+	       : text_equal(note->name, "end")	 ? MARKER_END
+						 : MARKER_NAMED;
+}
+
+static struct error *plan_usdt_site(struct planning *planning, const struct probe_spec *spec,
+				    const struct usdt_note *note)
+{
+	// A note that has gone stale must not put a breakpoint inside some other instruction.
+	uint8_t opcode = 0;
+	module_read(planning->binary->module, note->svma, &opcode, 1);
+	if (opcode != 0x90 && opcode != 0x0f)
+		return error_new("its note does not point at a no-op");
+	struct probe_site site = site_for(spec);
+	if (spec->value == PROBE_ARGUMENT)
+		TRY(error_prefix(usdt_operand(planning->binary, note, spec->argument, &site.value),
+				 "arg%u", spec->argument));
+	if (spec->use == USE_MARK) {
+		enum marker_kind kind = usdt_marker_kind(note);
+		if (kind != MARKER_NAMED)
+			TRY(usdt_operand(planning->binary, note, 0, &site.value));
+		AUTO_FREE char *name = xasprintf("%s:%s", note->provider, note->name);
+		site.name = bulletin_add_marker_name(planning->planner->bulletin, kind, name);
+		site.flags |= kind == MARKER_END ? SITE_WITHOUT_STACK : 0;
+	}
+	planning_add_site(planning, site,
+			  (struct site_place){ { .svma = note->svma, .is_emulated = true },
+					       note->semaphore_svma,
+					       spec->series });
+	return NULL;
+}
+
+static void plan_usdt(struct planning *planning, const struct probe_spec *spec)
+{
+	struct planner *planner = planning->planner;
+	size_t index = spec_index(planning, spec);
+	struct cursor notes = binary_usdt_notes(planning->binary);
+	for (struct usdt_note note; binary_next_usdt(planning->binary, &notes, &note);) {
+		// Some linkers keep the notes of code that they have dropped.
+		if (!probe_spec_wants_usdt(spec, note.provider, note.name) ||
+		    !object_is_code(planning->binary->object, note.svma))
+			continue;
+		struct error *error = error_prefix(plan_usdt_site(planning, spec, &note),
+						   "cannot probe usdt:%s:%s in %s", note.provider,
+						   note.name, planning->binary->path);
+		if (error)
+			bulletin_add_note(planner->bulletin, "%s", error->message);
+		planner->is_found[index] |= !error;
+		planner->problems[index] = error_first(planner->problems[index], error);
+	}
+}
+
+void plan_specs(struct planning *planning)
+{
+	vec_for_each(spec, planning->planner->specs)
+		if (probe_spec_wants_module(spec, planning->binary->path))
+			(spec->provider ? plan_usdt : plan_functions)(planning, spec);
+}

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: MIT
+// Moves what the probe program has seen into the profile.
+#pragma once
+
+#include "record/probe/heap.h"
+#include "record/probe/heartbeat.h"
+#include "record/probe/markers.h"
+#include "record/probe/origins.h"
+#include "record/probe/spec.h"
+
+struct pending_tally {
+	struct tally_key key;
+	struct probe_total total;
+	int64_t taken_ns;
+};
+
+struct pending_spill {
+	pid_t pid;
+	struct spilled_block spilled;
+};
+
+struct probe_results {
+	struct recorder *recorder;
+	struct probe_programs *programs;
+	const struct probe_specs *specs;
+	struct origins origins;
+	struct markers markers;
+	struct heap *heap; // with --leaks, once the profile's clock runs
+	struct heartbeat_listener listener;
+
+	int64_t tallied_until_ns;
+	pid_t some_pid, some_tid;	   // for counts whose thread is not known
+	VEC(struct pending_tally) tallies; // whose stacks are still in the ring
+	VEC(struct pending_spill) spills;  // latest first
+	uint64_t spills_taken, lost_beats_told;
+	uint64_t allocations, lost_stacks;
+};
+
+void probe_results_init(struct probe_results *results, struct recorder *recorder,
+			struct probe_programs *programs, const struct probe_specs *specs,
+			struct bulletin *bulletin);
+void probe_results_deinit(struct probe_results *results);
+
+// These do for the probes what the hooks of the same names in mode.h are asked to.
+void probe_results_advance(struct probe_results *results, int64_t time_ns);
+void probe_results_observe(struct probe_results *results, const struct event *event);
+void probe_results_flush(struct probe_results *results, int64_t time_ns, bool is_last);
+void probe_results_rotate(struct probe_results *results);
