@@ -77,7 +77,8 @@ bool event_queue_push(struct event_queue *queue, const struct event *event)
 	pthread_mutex_lock(&queue->lock);
 	bool fits = queue->bytes < (has_stack(event) ? MOST_BYTES_WITH_STACKS : MOST_BYTES);
 	if (fits) {
-		item->event.time_ns = clock_now_ns();
+		if (!event->time_ns)
+			item->event.time_ns = clock_now_ns();
 		*queue->last = item;
 		queue->last = &item->next;
 		queue->bytes += item->bytes;

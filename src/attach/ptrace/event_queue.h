@@ -19,8 +19,8 @@ struct event_queue {
 MUST_USE struct error *event_queue_init(struct event_queue *queue);
 void event_queue_deinit(struct event_queue *queue);
 
-// Stamps a copy of the event with the present time. Returns false if there is no room: first for
-// stacks, and much later for the rest.
+// Queues a copy, stamped with the present time unless it has one. Returns false if there is no
+// room: first for stacks, and much later for the rest.
 bool event_queue_push(struct event_queue *queue, const struct event *event);
 // Delivers the events up to `until_ns`, and returns the time up to which that is all of them.
 int64_t event_queue_drain(struct event_queue *queue, int64_t until_ns,

@@ -41,13 +41,14 @@ static bool never_slept(const struct ledger *ledger, const struct ledger_stop *s
 	return ledger->stop_ns && awake_ns >= (stop->stopped_ns - ledger->stop_ns) / 4 * 3;
 }
 
-// It stopped within the same slice, or has been queued only since the tracer took its CPU. The second
-// is a guess, and in a call that waits it is far likelier to have just been woken.
+// It stopped within the same slice, or has been queued only since the tracer took its CPU. The
+// second is a guess, and in a call that waits it is far likelier to have just been woken.
 static bool was_on_cpu(const struct ledger_stop *stop)
 {
 	int64_t queued_ns = stop->stopped.queued_ns - stop->asked.queued_ns;
 	return stop->stopped.slices == stop->asked.slices ||
-	       (!stop->in_waiting_call && queued_ns <= stop->stopped_ns - stop->turn_ns + WAKE_UP_NS);
+	       (!stop->in_waiting_call &&
+		queued_ns <= stop->stopped_ns - stop->turn_ns + WAKE_UP_NS);
 }
 
 uint64_t ledger_charge(struct ledger *ledger, const struct ledger_stop *stop)

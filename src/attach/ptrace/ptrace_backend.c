@@ -118,7 +118,7 @@ static int64_t drain(struct backend *backend, const struct event_sink *sink)
 static struct error *start(struct backend *backend, const struct event_sink *sink)
 {
 	struct ptrace_backend *self = (struct ptrace_backend *)backend;
-	family_start(&self->sampler.family);
+	sampler_start(&self->sampler);
 	drain(backend, sink);
 	return start_tracing(self);
 }

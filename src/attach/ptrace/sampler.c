@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "attach/ptrace/access.h"
+#include "attach/ptrace/timesheet.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -25,16 +26,15 @@ struct sampled_thread {
 	struct ledger ledger;
 	struct ledger_stop stop;
 	bool is_held;	  // the launched command, before its exec
+	bool is_settling; // it may still be in the exec that gave it this name
+	char program[THREAD_NAME_BYTES];
 	bool is_awaited;  // asked to stop for a sample
 	bool was_refused; // and that was explained
 	// Whether its wait would fail if a signal woke it, as of `exposure_slices`.
 	bool is_exposed;
 	uint64_t exposure_slices;
 
-	// For wall time.
-	bool is_waiting;
-	int64_t queued_charged_ns; // the time waiting for a CPU that has been charged
-	int64_t runnable_since_ns; // 0 unless it is being charged for that now
+	struct timesheet timesheet;
 };
 
 static bool send(struct sampler *sampler, const struct watched_thread *thread, struct event event)
@@ -51,36 +51,32 @@ static void send_mapping(void *context, pid_t pid, const struct mapping_info *ma
 	event_queue_push(&sampler->queue, &event);
 }
 
-// Ends the thread's wait in its accounts, as the next event will in the recording.
-static void close_wait(struct sampled_thread *own)
-{
-	if (own->runnable_since_ns)
-		own->queued_charged_ns += clock_now_ns() - own->runnable_since_ns;
-	own->runnable_since_ns = 0;
-	own->is_waiting = false;
-}
-
 static void send_resume(struct sampler *sampler, struct watched_thread *thread)
 {
 	struct sampled_thread *own = thread->data;
-	if (own->is_waiting && send(sampler, thread, (struct event){ .kind = EVENT_RESUME }))
-		close_wait(own);
+	if (!own->timesheet.is_waiting)
+		return;
+	int64_t time_ns = timesheet_end_wait(&own->timesheet, clock_now_ns(), thread->clock.run_ns);
+	send(sampler, thread, (struct event){ EVENT_RESUME, time_ns });
 }
 
 static void send_wait(struct sampler *sampler, struct watched_thread *thread,
 		      struct sample_event sample)
 {
 	struct sampled_thread *own = thread->data;
-	if (!send(sampler, thread, (struct event){ .kind = EVENT_WAIT, .sample = sample })) {
-		sample = (struct sample_event){ .stack = SAMPLE_NOT_CAPTURED,
-						.state = sample.state };
-		send(sampler, thread, (struct event){ .kind = EVENT_WAIT, .sample = sample });
-		thread->copied_slices = 0;
-		thread->needs_look = true;
-	}
-	close_wait(own);
-	own->is_waiting = true;
-	own->runnable_since_ns = sample.state == THREAD_RUNNABLE ? clock_now_ns() : 0;
+	send_resume(sampler, thread);
+	struct event event = {
+		.kind = EVENT_WAIT,
+		.time_ns =
+			timesheet_begin_wait(&own->timesheet, clock_now_ns(), thread->clock.run_ns),
+		.sample = sample,
+	};
+	if (send(sampler, thread, event))
+		return;
+	event.sample = (struct sample_event){ .stack = SAMPLE_NOT_CAPTURED, .state = sample.state };
+	send(sampler, thread, event);
+	thread->copied_slices = 0;
+	thread->needs_look = true;
 }
 
 static void send_samples(struct sampler *sampler, struct watched_thread *thread, uint64_t count,
@@ -90,9 +86,8 @@ static void send_samples(struct sampler *sampler, struct watched_thread *thread,
 		return;
 	sample.count = count;
 	sample.weight = count * sampler->pacer.period_ns;
-	if (send(sampler, thread, (struct event){ .kind = EVENT_SAMPLE, .sample = sample }))
-		close_wait(thread->data);
-	else
+	send_resume(sampler, thread);
+	if (!send(sampler, thread, (struct event){ .kind = EVENT_SAMPLE, .sample = sample }))
 		sampler->unreported += count;
 }
 
@@ -112,6 +107,54 @@ static void report_losses(struct sampler *sampler)
 		sampler->unreported = 0;
 }
 
+static void open_accounts(struct sampler *sampler, struct watched_thread *thread, int64_t since_ns,
+			  int64_t run_ns)
+{
+	struct sampled_thread *own = thread->data;
+	ledger_init(&own->ledger, sampler->pacer.period_ns, run_ns, thread->tid);
+	timesheet_init(&own->timesheet, sampler->pacer.period_ns, since_ns, run_ns);
+}
+
+// Each exec places the stack anew, in several steps. Returns whether there has been one.
+static bool notice_exec(struct sampler *sampler, struct watched_thread *thread)
+{
+	struct sampled_thread *own = thread->data;
+	struct watched_process *process = thread->process;
+	uint64_t start_stack_avma = thread->stat.start_stack_avma;
+	if (own->is_held ? task_is_forked(&thread->stat)
+			 : thread->tid != process->pid || !start_stack_avma ||
+				   start_stack_avma == process->start_stack_avma)
+		return false;
+	process->start_stack_avma = start_stack_avma;
+	layout_clear(&process->layout);
+	if (own->is_settling && text_equal(own->program, thread->stat.name))
+		return false;
+	send_resume(sampler, thread);
+	// If another thread made the call, this id now has that thread's clock.
+	if (process->had_several_threads &&
+	    task_read_clock(process->pid, thread->tid, &thread->clock))
+		open_accounts(sampler, thread, clock_now_ns(), thread->clock.run_ns);
+	process->had_several_threads = own->is_held = own->was_refused = false;
+	own->is_settling = true;
+	text_copy(own->program, sizeof(own->program), thread->stat.name);
+	thread->copied_slices = 0;
+	watchlist_sweep_soon(process);
+	send(sampler, thread, (struct event){ .kind = EVENT_EXEC, .name = thread->stat.name });
+	return true;
+}
+
+static void look_for_exec(struct sampler *sampler, pid_t pid)
+{
+	struct watched_thread *leader = watchlist_find_thread(&sampler->watchlist, pid);
+	struct proc_stat stat;
+	if (!leader || !proc_read_stat(pid, pid, &stat) ||
+	    stat.start_stack_avma == leader->process->start_stack_avma)
+		return;
+	leader->stat = stat;
+	leader->needs_look = true;
+	notice_exec(sampler, leader);
+}
+
 static void on_found(void *context, pid_t pid, pid_t tid, pid_t parent)
 {
 	struct sampler *sampler = context;
@@ -120,10 +163,12 @@ static void on_found(void *context, pid_t pid, pid_t tid, pid_t parent)
 	if (!proc_read_stat(pid, tid, &stat) || (!parent && !task_read_clock(pid, tid, &before)))
 		return;
 	bool is_first = !watchlist_find_process(&sampler->watchlist, pid);
+	// An exec that was told of afterwards would disown the newcomer.
+	if (parent)
+		look_for_exec(sampler, is_first ? parent : pid);
 	struct watched_thread *thread = watchlist_add_thread(&sampler->watchlist, pid, tid);
 	struct sampled_thread *own = thread->data = xcalloc(1, sizeof(*own));
-	ledger_init(&own->ledger, sampler->pacer.period_ns, before.run_ns, tid);
-	own->queued_charged_ns = before.queued_ns;
+	open_accounts(sampler, thread, sampler->pacer.woke_ns, before.run_ns);
 	own->is_held = sampler->target->launch && !parent;
 	thread->stat = stat;
 	if (is_first) {
@@ -140,33 +185,6 @@ static void on_found(void *context, pid_t pid, pid_t tid, pid_t parent)
 		     (struct event){ .kind = EVENT_FORK, .parent = { parent, parent } });
 	}
 	send(sampler, thread, (struct event){ .kind = EVENT_THREAD, .name = stat.name });
-}
-
-// Each exec places the stack anew. Returns whether there has been one.
-static bool notice_exec(struct sampler *sampler, struct watched_thread *thread)
-{
-	struct sampled_thread *own = thread->data;
-	struct watched_process *process = thread->process;
-	uint64_t start_stack_avma = thread->stat.start_stack_avma;
-	if (own->is_held ? task_is_forked(&thread->stat)
-			 : thread->tid != process->pid || !start_stack_avma ||
-				   start_stack_avma == process->start_stack_avma)
-		return false;
-	// If another thread made the call, this id now has that thread's clock.
-	if (process->had_several_threads) {
-		ledger_init(&own->ledger, sampler->pacer.period_ns, thread->clock.run_ns,
-			    thread->tid);
-		own->queued_charged_ns = thread->clock.queued_ns;
-	}
-	own->is_held = own->was_refused = false;
-	close_wait(own);
-	thread->copied_slices = 0;
-	process->start_stack_avma = start_stack_avma;
-	process->had_several_threads = false;
-	watchlist_sweep_soon(process);
-	layout_clear(&process->layout);
-	send(sampler, thread, (struct event){ .kind = EVENT_EXEC, .name = thread->stat.name });
-	return true;
 }
 
 static void on_ended(void *context, struct watched_thread *thread)
@@ -262,15 +280,6 @@ static void on_stopped(void *context, const struct stopped_thread *stopped)
 	stack_copy_take(&sampler->copy, &thread->process->layout, thread->tid, &stopped->registers);
 }
 
-// Time spent waiting for a CPU is known only afterwards, so it is charged in arrears.
-static bool owes_queued_time(const struct sampler *sampler, const struct watched_thread *thread)
-{
-	const struct sampled_thread *own = thread->data;
-	int64_t charged_ns = own->queued_charged_ns +
-			     (own->runnable_since_ns ? clock_now_ns() - own->runnable_since_ns : 0);
-	return thread->clock.queued_ns - charged_ns > sampler->pacer.interval_ns / 2;
-}
-
 static void on_copied(void *context, const struct stopped_thread *stopped)
 {
 	struct sampler *sampler = context;
@@ -282,43 +291,47 @@ static void on_copied(void *context, const struct stopped_thread *stopped)
 	watchlist_note_clock(thread, &own->stop.stopped);
 	struct layout *layout = &thread->process->layout;
 	if (!layout_explains(layout, thread->tid, &stopped->registers)) {
-		if (proc_read_stat(layout->pid, thread->tid, &thread->stat))
-			notice_exec(sampler, thread);
-		thread->needs_look = true;
+		look_for_exec(sampler, layout->pid);
 		layout_read(layout, thread->tid);
 	}
+	own->is_settling = false;
 	own->stop.in_call = stopped->registers.call != NO_CALL;
 	own->stop.in_waiting_call = syscall_waits(stopped->registers.arch, stopped->registers.call);
 	own->stop.was_waiting = stopped->was_waiting;
 	struct sample_event sample = { SAMPLE_HAS_SNAPSHOT, &sampler->copy.snapshot };
+	// Time spent waiting for a CPU is known only afterwards.
+	if (sampler->wall &&
+	    timesheet_missing(&own->timesheet, clock_now_ns(), thread->clock.run_ns) > 0) {
+		send_wait(sampler, thread,
+			  (struct sample_event){ sample.stack, sample.snapshot,
+						 .state = THREAD_RUNNABLE });
+		send_resume(sampler, thread);
+	}
 	send_samples(sampler, thread, ledger_charge(&own->ledger, &own->stop), sample);
-	sample.state = THREAD_RUNNABLE;
-	if (sampler->wall && owes_queued_time(sampler, thread))
-		send_wait(sampler, thread, sample);
 }
 
-static void sample_running(struct sampler *sampler, struct watched_thread *thread)
+static void sample_running(struct sampler *sampler, struct watched_thread *thread,
+			   const struct proc_stat *before)
 {
 	struct sampled_thread *own = thread->data;
-	if (own->is_waiting && thread->copied_slices == thread->clock.slices) {
+	if (own->timesheet.is_waiting && thread->copied_slices == thread->clock.slices) {
 		// It has been woken, but has not left the place where it slept.
-		if (!own->runnable_since_ns)
+		if (before->state != 'R')
 			send_wait(sampler, thread,
 				  (struct sample_event){ .stack = SAMPLE_SAME_AS_LAST_WAIT,
 							 .state = THREAD_RUNNABLE });
 		return;
 	}
-	bool has_moved = task_has_run(&own->ledger.at_stop, &thread->clock);
-	bool is_queued = !has_moved || pid_list_contains(&sampler->stopper.awaited, thread->tid);
-	if (!own->runnable_since_ns || !(is_queued || owes_queued_time(sampler, thread)))
-		send_resume(sampler, thread);
-	if (!is_queued)
+	send_resume(sampler, thread);
+	if (task_has_run(&own->ledger.at_stop, &thread->clock) &&
+	    !pid_list_contains(&sampler->stopper.awaited, thread->tid))
 		request_stop(sampler, thread);
 }
 
 static void sample_blocked(struct sampler *sampler, struct watched_thread *thread)
 {
 	struct sampled_thread *own = thread->data;
+	own->is_settling &= thread->stat.state == 'D';
 	ledger_note_blocked(&own->ledger);
 	write_off(sampler, thread, TOLERATED_INTERVALS);
 	if (!sampler->wall)
@@ -348,13 +361,19 @@ static void on_changed(void *context, struct watched_thread *thread, const struc
 		sampler->unreported += ledger_write_off(&own->ledger, thread->clock.run_ns, 0);
 	bool is_ours = pid_list_contains(&sampler->stopper.awaited, thread->tid);
 	if (thread->stat.state == 'R')
-		sample_running(sampler, thread);
+		sample_running(sampler, thread, before);
 	else if (thread->stat.state == 't' && is_ours)
 		thread->needs_look = true;
 	else
 		sample_blocked(sampler, thread);
 	// Threads that were slow to stop must not wait for the end of a long turn.
 	stopper_serve(&sampler->stopper, 0, 0);
+}
+
+void sampler_start(struct sampler *sampler)
+{
+	sampler->pacer.woke_ns = clock_now_ns();
+	family_start(&sampler->family);
 }
 
 void sampler_turn(struct sampler *sampler)

@@ -27,6 +27,8 @@ struct sampler {
 MUST_USE struct error *sampler_init(struct sampler *sampler, const struct capture_request *request);
 void sampler_deinit(struct sampler *sampler);
 
+// Finds the threads that exist.
+void sampler_start(struct sampler *sampler);
 // Call from within stopper_run(), whose context is the sampler.
 void sampler_turn(struct sampler *sampler);
 // Accounts for the CPU time that no sample stands for yet.

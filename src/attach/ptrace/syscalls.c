@@ -167,8 +167,8 @@ static bool name_has_any(enum arch arch, int number, const char *const *parts)
 
 bool syscall_waits(enum arch arch, int number)
 {
-	static const char *const parts[] = { "futex", "getevents", "pause",   "poll", "restart",
-					     "select", "sleep",     "suspend", "wait", NULL };
+	static const char *const parts[] = { "futex",  "getevents", "pause",   "poll", "restart",
+					     "select", "sleep",	    "suspend", "wait", NULL };
 	return name_has_any(arch, number, parts);
 }
 
