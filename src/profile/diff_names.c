@@ -143,7 +143,7 @@ static char *name_for_frame(struct diff_names *names, const struct view *view, u
 	const struct map_entry *entry = map_find(&names->namesakes, name_key(names, function));
 	unsigned flags = entry && function->kind >= FRAME_PROGRAM ? entry->value : 0;
 	struct buffer name = {};
-	AUTO_FREE char *label = frame_label(view, frame, true);
+	AUTO_FREE char *label = frame_label(view, frame, !function->is_qualified_by_address);
 	buffer_add_text(&name, label);
 	// In this run it may be the only one of its name.
 	uint32_t file = view->profile->functions.items[function->function].file;

@@ -7,6 +7,14 @@
 #include "base/hash.h"
 #include "base/text.h"
 
+enum {
+	MOST_PATH_PARTS = 16
+};
+
+struct function_list {
+	VEC(uint32_t) functions;
+};
+
 // The functions of one name in one module.
 struct namesakes {
 	uint32_t first; // in the table
@@ -18,6 +26,7 @@ struct grouping {
 	struct function_table *table;
 	VEC(struct namesakes) groups;
 	struct map group_of_name, by_file, by_start;
+	struct map symbols; // by function of the table and linkage name: those without debug data
 	struct strtab paths;
 	uint32_t *tidy_path_of_string;
 };
@@ -99,6 +108,20 @@ static uint32_t add_named(struct function_table *table, uint32_t index, struct n
 	return table->functions.count - 1;
 }
 
+// Without debug data a static function's file has no folder, so a/util.c and b/util.c look alike.
+// But one file cannot define a symbol twice, and a function's parts and clones have symbols of
+// their own.
+static bool repeats_symbol(struct grouping *grouping, uint32_t function,
+			   const struct profile_function *record)
+{
+	if (!record->start_svma || !record->file || record->line ||
+	    kind_of_module(grouping->table->profile, record->module) >= FRAME_KERNEL)
+		return false;
+	bool added;
+	map_insert(&grouping->symbols, key_pair(function, record->linkage_name), &added);
+	return !added;
+}
+
 static void place_record(struct grouping *grouping, uint32_t index)
 {
 	struct function_table *table = grouping->table;
@@ -118,7 +141,9 @@ static void place_record(struct grouping *grouping, uint32_t index)
 				   key_pair(group, file_key(grouping, record->file)), NULL);
 		if (!in_file->value)
 			in_file->value = add_named(table, index, namesakes);
-		at_start->value = in_file->value;
+		at_start->value = repeats_symbol(grouping, in_file->value, record)
+					  ? add_named(table, index, namesakes)
+					  : in_file->value;
 	}
 	table->of_record[index] = at_start->value;
 	// Only an out-of-line copy knows its bounds and its aliases.
@@ -140,30 +165,67 @@ static bool *find_records_in_use(const struct profile *profile)
 	return used;
 }
 
-// A file's last part tells most namesakes apart; the rest need whole paths.
+// The last `parts` parts of a path, or all of it.
+static const char *path_end(const char *path, unsigned parts)
+{
+	const char *start = path + strlen(path);
+	for (; start > path; start--)
+		if (start[-1] == '/' && --parts == 0)
+			break;
+	return start;
+}
+
+static const struct profile_function *record_of(const struct function_table *table,
+						uint32_t function)
+{
+	return &table->profile->functions.items[table->functions.items[function].function];
+}
+
+// Gives each function the last `parts` parts of its path, and keeps in `unsure` those of which
+// another has the same.
+static void qualify_by_path(struct grouping *grouping, struct function_list *unsure, unsigned parts)
+{
+	struct function_table *table = grouping->table;
+	SCOPED(map_deinit) struct map uses = {};
+	AUTO_FREE uint64_t *keys = xcalloc(unsure->functions.count, sizeof(*keys));
+	for (size_t i = 0; i < unsure->functions.count; i++) {
+		uint32_t function = unsure->functions.items[i];
+		const struct profile_function *record = record_of(table, function);
+		const char *end = path_end(profile_text(table->profile, record->file), parts);
+		table->functions.items[function].qualifier = end;
+		keys[i] =
+			key_pair(group_of(grouping, record), strtab_intern(&grouping->paths, end));
+		map_insert(&uses, keys[i], NULL)->value++;
+	}
+	size_t kept = 0;
+	for (size_t i = 0; i < unsure->functions.count; i++)
+		if (map_find(&uses, keys[i])->value > 1)
+			unsure->functions.items[kept++] = unsure->functions.items[i];
+	unsure->functions.count = kept;
+}
+
+// As little of the path as tells them apart, so that it is short, and the same in another build
+// folder.
 static void qualify_namesakes(struct grouping *grouping)
 {
-	const struct profile *profile = grouping->table->profile;
-	SCOPED(map_deinit) struct map by_basename = {};
-	vec_for_each(function, &grouping->table->functions) {
-		const struct profile_function *record =
-			&profile->functions.items[function->function];
-		if (!record->file)
-			continue;
+	struct function_table *table = grouping->table;
+	AUTO_VEC struct function_list unsure = {};
+	for (uint32_t i = 1; i < table->functions.count; i++) {
+		const struct profile_function *record = record_of(table, i);
 		uint32_t group = group_of(grouping, record);
-		if (grouping->groups.items[group].count < 2)
-			continue;
-		const char *path = profile_text(profile, record->file);
-		function->qualifier = text_basename(path);
-		uint32_t basename = strtab_intern(&grouping->paths, function->qualifier);
-		struct map_entry *entry = map_insert(&by_basename, key_pair(group, basename), NULL);
-		struct view_function *twin = entry->pointer;
-		entry->pointer = function;
-		if (twin) {
-			function->qualifier = path;
-			twin->qualifier = profile_text(
-				profile, profile->functions.items[twin->function].file);
-		}
+		if (record->file && grouping->groups.items[group].count > 1)
+			vec_push(&unsure.functions, i);
+	}
+	for (unsigned parts = 1; unsure.functions.count && parts <= MOST_PATH_PARTS; parts++)
+		qualify_by_path(grouping, &unsure, parts);
+	vec_for_each(index, &unsure.functions) {
+		struct view_function *function = &table->functions.items[*index];
+		AUTO_FREE char *qualifier =
+			xasprintf("%s at 0x%" PRIx64, text_basename(function->qualifier),
+				  record_of(table, *index)->start_svma);
+		function->qualifier =
+			strtab_get(&table->names, strtab_intern(&table->names, qualifier));
+		function->is_qualified_by_address = true;
 	}
 }
 
@@ -192,6 +254,7 @@ void function_table_init(struct function_table *table, const struct profile *pro
 	map_deinit(&grouping.group_of_name);
 	map_deinit(&grouping.by_file);
 	map_deinit(&grouping.by_start);
+	map_deinit(&grouping.symbols);
 	strtab_deinit(&grouping.paths);
 	free(grouping.tidy_path_of_string);
 }

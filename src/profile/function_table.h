@@ -21,9 +21,10 @@ struct view_function {
 	enum frame_kind kind;
 	uint32_t function; // one of the profile's records for it, or 0
 	uint32_t module;   // in the profile, or 0
-	// Its file, if its module has another function of this name; else NULL.
+	// The end of its file's path, if its module has another function of this name; else NULL.
 	const char *qualifier;
-	bool is_nameless; // the name is MODULE+0xOFFSET
+	bool is_qualified_by_address; // the path was not enough, so it is like "util.c at 0x1160"
+	bool is_nameless;	      // the name is MODULE+0xOFFSET
 };
 
 // The names of processes and threads stand above stacks, but are not code.

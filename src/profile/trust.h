@@ -52,3 +52,5 @@ void findings_deinit(struct findings *findings);
 
 // Whether any frame has a source line.
 bool profile_has_lines(const struct profile *profile);
+// The outermost location of each stack. The caller frees them.
+uint32_t *profile_stack_roots(const struct profile *profile);

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from harness import build, run
@@ -21,7 +22,8 @@ def profile(name, **counts):
 
 
 def runs(option, *totals):
-    inputs = [profile(f"{option}{i}.folded", work=total, rest=1000) for i, total in enumerate(totals)]
+    inputs = [profile(f"{option}{i}.folded", work=total, rest=1000)
+              for i, total in enumerate(totals)]
     return [word for name in inputs for word in (f"--{option}", name)]
 
 
@@ -65,7 +67,8 @@ def test_json(pair):
 
 def test_collapsed_takes_the_filters(pair):
     run("diff", *pair, "--ignore", "same|noisy", "-o", "diff.folded")
-    assert open("diff.folded").read() == "main;fresh 0 100\nmain;gone 200 0\nmain;slow 1000 1600\n"
+    assert Path("diff.folded").read_text() == (
+        "main;fresh 0 100\nmain;gone 200 0\nmain;slow 1000 1600\n")
 
 
 def test_normalize_compares_shares():
@@ -149,11 +152,17 @@ def test_functions_match_across_builds():
         "new;main;libc.so.6+0x10 9 9\n")
 
 
+@pytest.mark.parametrize("name, mark", [("diff.svg", "<svg"), ("diff.html", "<html")])
+def test_graphs_are_chosen_by_name(pair, name, mark):
+    run("diff", *pair, "--fail-above", 5, "-o", name, status=3)
+    assert mark in Path(name).read_text()
+
+
 def test_two_ranges_of_one_folder(tmp_path):
     (tmp_path / "folder").mkdir()
     for second, function in enumerate(["calm", "storm"]):
-        made = MadeProfile(start_time=f"2026-01-31T03:10:0{second}.000Z").run(f"main;{function}", 900)
-        run("report", made.save(), "-o", f"folder/{second}.cprof")
+        made = MadeProfile(start_time=f"2026-01-31T03:10:0{second}.000Z")
+        run("report", made.run(f"main;{function}", 900).save(), "-o", f"folder/{second}.cprof")
     ranges = "--before-range", "..1s", "--after-range", "2026-01-31T03:10:01Z.."
     for inputs in ["folder"], ["folder", "folder"]:
         found = rows(*inputs, *ranges)

@@ -116,7 +116,14 @@ def test_equal_names_in_two_files_stay_apart():
     made = MadeProfile().run("main;helper#/x/u.c", 7).run("main;helper#/y/u.c", 3)
     made.run("main;same#/s/lib/../h.h", 1).run("main;same#/s/./h.h", 1).run("main;same", 1)
     assert lines(made.save()) == [
-        "app;main;helper (/x/u.c) 7", "app;main;helper (/y/u.c) 3", "app;main;same 3"]
+        "app;main;helper (x/u.c) 7", "app;main;helper (y/u.c) 3", "app;main;same 3"]
+
+
+def test_without_debug_data_a_repeated_symbol_is_another_function():
+    made = MadeProfile().run("one#u.c", 4).run("two#u.c", 2).run("part#u.c", 1)
+    for i, function in enumerate(made.document["functions"][1:]):
+        function.update(name="helper", address=hex(16 << i), linkage_name="helper.cold" * (i == 2))
+    assert lines(made.save()) == ["app;helper (u.c at 0x10) 5", "app;helper (u.c at 0x20) 2"]
 
 
 def test_folded_functions_are_disclosed():
@@ -211,7 +218,8 @@ def test_collapsed_lines_are_sorted_unique_and_safe():
         got = lines(made.save(), *direction)
         assert got == sorted(got) and len(collapsed("made.json", *direction)) == len(got)
         assert not any(re.search(r"^#|[\x00-\x1f]| \d+ \d+$", line) for line in got)
-    assert {"app;a;b 2", "app;worker_3 2", "app;e?[1m? 1", "app;[u8: 4] 1"} <= set(lines("made.json"))
+    changed = {"app;a;b 2", "app;worker_3 2", "app;e?[1m? 1", "app;[u8: 4] 1"}
+    assert changed <= set(lines("made.json"))
 
 
 def test_fractions_and_large_counts_survive():
@@ -302,7 +310,8 @@ All stacks: total 57 bytes (57 B) in 8 blocks
 def test_each_probe_has_its_own_distribution():
     made = MadeProfile(modes=["probe"])
     made.tally("calls", "main;read", -1, 3, value="number", name="read:retval")
-    name = made.tally("calls", "main;open", 1500, 2, value="nanoseconds", name="open:latency").save()
+    made.tally("calls", "main;open", 1500, 2, value="nanoseconds", name="open:latency")
+    name = made.save()
     text = squeezed(name, "--histogram")
     assert "All stacks of read:retval: total -3 in 3 calls" in text
     assert f"-2 | 0 -1 |{'@' * 40} 3 0 | 0" in text

@@ -6,7 +6,7 @@
 
 enum {
 	USUAL_FUNCTIONS = 15,
-	CALLER_LINES = 55, // to share out
+	CALLER_LINES = 45, // to share out
 	FEWEST_CALLER_LINES = 3,
 	MOST_CALLER_LINES = 45,
 };
@@ -168,14 +168,18 @@ void text_print_inverted(struct text_report *text)
 	page_print(&text->page, INK_BOLD, "%7s%11s  function, then its callers", "self", "");
 	page_end_line(&text->page);
 	bool cut_callers = false;
+	double lines_left = CALLER_LINES, weight_left = hottest.weight;
 	uint32_t root = links.first_child[0];
 	for (size_t i = 0; i < hottest.count && root; i++, root = links.next_sibling[root]) {
 		double weight = tree.nodes.items[root].total.weight;
-		size_t lines =
-			hottest.weight > 0 ? (size_t)(CALLER_LINES * weight / hottest.weight) : 0;
+		// Lines that one function has no use for go to those after it.
+		double lines =
+			weight_left > weight ? lines_left * weight / weight_left : lines_left;
 		choose_callers(&outline, shown, root,
-			       MIN(MAX(lines, FEWEST_CALLER_LINES), MOST_CALLER_LINES));
+			       (size_t)MIN(MAX(lines, FEWEST_CALLER_LINES), MOST_CALLER_LINES));
 		outline_build(&outline, root, SIZE_MAX);
+		lines_left -= (double)outline.rows.count;
+		weight_left -= weight;
 		print_root(text, &tree.nodes.items[root], marks[root]);
 		outline_print(&outline, text, print_caller_costs);
 		cut_callers |= weight_of_ends(&outline, root) < weight * (1 - 1e-9);

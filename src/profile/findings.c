@@ -1,0 +1,287 @@
+// SPDX-License-Identifier: MIT
+// The sentences of the trust summary: each gap in a profile, with its cause and its remedy.
+#include <stdarg.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "profile/function_costs.h"
+#include "profile/trust.h"
+
+enum {
+	FEW_SAMPLES = 100,
+	MOST_FINDINGS_OF_A_KIND = 8,
+};
+
+// Missing lines matter only in a module that has some of the cost.
+#define LEAST_PERCENT_FOR_LINES 1.0
+
+static void PRINTF_LIKE(3, 4)
+	add_finding(struct findings *findings, const char *remedy, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	AUTO_FREE char *text = xvasprintf(format, args);
+	va_end(args);
+	vec_push(&findings->list,
+		 (struct finding){ text_printable(text), remedy ? text_printable(remedy) : NULL });
+}
+
+static bool backend_is(const struct profile *profile, const char *name)
+{
+	return text_equal(profile_text(profile, profile->meta.backend), name);
+}
+
+static void explain_input(struct findings *findings, const struct view *view,
+			  const struct trust *trust)
+{
+	const struct profile_meta *meta = &view->profile->meta;
+	if (meta->cut_short)
+		add_finding(findings,
+			    "End cprof with Ctrl-C or SIGTERM, and leave room on the disk.",
+			    "The recording was cut short: it may lack its last two seconds, and "
+			    "names that were still loading.");
+	if (meta->damaged_parts)
+		add_finding(findings, "Copy the file again from where it was made.",
+			    "The input is damaged: %s of its parts could not be read.",
+			    format_count(meta->damaged_parts).text);
+	if (trust->lost_samples)
+		add_finding(findings, "Record with a lower -F or a smaller --stack-size.",
+			    "%s samples (%.1f%%) were lost because cprof fell behind.",
+			    format_count(trust->lost_samples).text, 100 * trust->lost_share);
+	if (trust->stackless.count > 0)
+		add_finding(findings,
+			    "Trace less: narrow --min-size and --max-size, or the probes.",
+			    "%.1f%% is counted under [lost]: totals are exact, but those stacks "
+			    "came faster than cprof could take them.",
+			    trust_percent(trust, trust->stackless));
+	if (view->metric.is_sampled && trust->total.count < FEW_SAMPLES)
+		add_finding(findings, "Record for longer, or with a higher -F.",
+			    "With fewer than %d samples, shares are rough.", FEW_SAMPLES);
+}
+
+static void explain_system_time(struct findings *findings, const struct view *view)
+{
+	const struct profile_meta *meta = &view->profile->meta;
+	const char *remedy =
+		"Record as root, or with CAP_BPF and CAP_PERFMON; 'cprof doctor' shows "
+		"what this machine allows.";
+	if (meta->unsampled_system_ns > 0)
+		add_finding(
+			findings, remedy,
+			"%s of system time went unsampled, and is in no share: the backend could "
+			"not see into the kernel.",
+			format_duration(meta->unsampled_system_ns).text);
+	else if (meta->kernel_unsampled)
+		add_finding(
+			findings, remedy,
+			"There are no kernel frames: the backend could not see into the kernel.");
+}
+
+static const struct {
+	const char *cause, *remedy;
+} stack_ends[STACK_ENDS] = {
+	[STACK_END_UNKNOWN] = { "the input does not say why" },
+	[STACK_END_COPY_LIMIT] = { "the stack was larger than the most that is copied",
+				   "Record with a larger --stack-size." },
+	[STACK_END_UNREADABLE] = { "a part of the stack could not be read",
+				   "If the program switches stacks, or its stacks are swapped out, "
+				   "--backend ptrace may read more." },
+	[STACK_END_NO_CFI] = { "the code has no unwind information",
+			       "Build it with -fasynchronous-unwind-tables or "
+			       "-fno-omit-frame-pointer; give assembly .cfi directives." },
+	[STACK_END_BAD_CFI] = { "the unwind information is wrong or damaged",
+				"Check its hand-written assembly, or build it with "
+				"-fno-omit-frame-pointer." },
+	[STACK_END_NO_FILE] = { "the file could not be opened",
+				"Record as root or as the file's owner." },
+	[STACK_END_UNMAPPED] = { "a return address led to no known code",
+				 "If the program generates code, have its runtime keep frame "
+				 "pointers." },
+	[STACK_END_NO_REGISTER] = { "a blocked thread's frame pointer could not be read",
+				    "Record as root with --backend bpf." },
+	[STACK_END_TOO_DEEP] = { "the stack has more frames than cprof follows" },
+	[STACK_END_NOT_CAPTURED] = { "the backend knew the time but got no stack for it",
+				     "Record as root with --backend bpf." },
+};
+
+struct stack_ending {
+	uint32_t location;
+	struct cost cost;
+};
+
+struct ending_sums {
+	uint32_t *roots;
+	struct stack_ending *by_location;
+};
+
+static void sum_ending(void *context, const struct view_entry *entry)
+{
+	struct ending_sums *sums = context;
+	cost_add(&sums->by_location[sums->roots[entry->stack]].cost, entry->cost);
+}
+
+static int compare_endings(const void *left, const void *right)
+{
+	const struct stack_ending *a = left, *b = right;
+	return a->cost.weight != b->cost.weight ? COMPARE(b->cost.weight, a->cost.weight)
+						: COMPARE(a->location, b->location);
+}
+
+static void explain_ending(struct findings *findings, const struct profile *profile,
+			   uint32_t location, double percent)
+{
+	const struct profile_location *root = &profile->locations.items[location];
+	bool is_known = root->address > STACK_COMPLETE && root->address < STACK_ENDS;
+	enum stack_end why = is_known ? root->address : STACK_END_UNKNOWN;
+	const char *remedy = stack_ends[why].remedy;
+	if ((why == STACK_END_COPY_LIMIT || why == STACK_END_UNREADABLE) &&
+	    backend_is(profile, "perf"))
+		remedy = "The perf backend copies at most 65,528 bytes (see --stack-size), and "
+			 "stops "
+			 "at an untouched page: use --backend bpf as root, or --backend ptrace.";
+	add_finding(findings, remedy, "%.2f%% is in incomplete stacks%s%s: %s.", percent,
+		    root->module ? " that ended in " : "",
+		    root->module ? profile_module_name(profile, root->module) : "",
+		    stack_ends[why].cause);
+}
+
+static void explain_incomplete(struct findings *findings, const struct view *view,
+			       const struct trust *trust)
+{
+	const struct profile *profile = view->profile;
+	AUTO_FREE uint32_t *roots = profile_stack_roots(profile);
+	AUTO_FREE struct stack_ending *endings =
+		xcalloc(profile->locations.count, sizeof(*endings));
+	view_for_each_entry(view, sum_ending, &(struct ending_sums){ roots, endings });
+	size_t count = 0;
+	for (uint32_t i = 0; i < profile->locations.count; i++)
+		if (endings[i].cost.count > 0 &&
+		    profile->locations.items[i].kind == LOCATION_INCOMPLETE)
+			endings[count++] = (struct stack_ending){ i, endings[i].cost };
+	qsort(endings, count, sizeof(*endings), compare_endings);
+	struct cost rest = {};
+	for (size_t i = 0; i < count; i++) {
+		if (i < MOST_FINDINGS_OF_A_KIND)
+			explain_ending(findings, profile, endings[i].location,
+				       trust_percent(trust, endings[i].cost));
+		else
+			cost_add(&rest, endings[i].cost);
+	}
+	if (rest.count > 0)
+		add_finding(findings, NULL,
+			    "%.2f%% more is in stacks that ended in %zu other ways.",
+			    trust_percent(trust, rest), count - MOST_FINDINGS_OF_A_KIND);
+}
+
+static char *remedy_for_module(const struct profile *profile, uint32_t index)
+{
+	const struct profile_module *module = &profile->modules.items[index];
+	const char *path = profile_text(profile, module->path), *name = text_basename(path);
+	if (module->kind == MODULE_KIND_KERNEL)
+		return xstrdup("Record as root, so that /proc/kallsyms shows addresses.");
+	if (module->kind == MODULE_KIND_JIT)
+		return xstrdup("Have the runtime write a perf map or a jitdump: node "
+			       "--perf-basic-prof, java -XX:+DumpPerfMapAtExit, python -X perf.");
+	if (*path != '/')
+		return NULL;
+	if (!text_starts_with(path, "/lib") && !text_starts_with(path, "/bin/") &&
+	    (!text_starts_with(path, "/usr/") || text_starts_with(path, "/usr/local/")))
+		return xstrdup(
+			"Build it with -g and do not strip it, or name a folder that has its "
+			"debug file with --debug-dir DIR.");
+	bool is_glibc = text_equal(name, "libc.so.6") || text_equal(name, "libm.so.6") ||
+			text_starts_with(name, "ld-linux");
+	AUTO_FREE char *package =
+		is_glibc ? xstrdup("libc6-dbg or glibc-debuginfo")
+			 : xasprintf("'find-dbgsym-packages %s' names Debian's", path);
+	return xasprintf("Install its debug package (%s) and report with --debug-dir "
+			 "/usr/lib/debug, or use --debuginfod.",
+			 package);
+}
+
+static void explain_module(struct findings *findings, const struct profile *profile,
+			   uint32_t module, const char *lacks, double self, double total)
+{
+	AUTO_FREE char *remedy = remedy_for_module(profile, module);
+	const char *problem = profile_text(profile, profile->modules.items[module].problem);
+	add_finding(findings, remedy, "%s %s (%.1f%% self, %.1f%% total)%s%s.",
+		    profile_module_name(profile, module), lacks, self, total, *problem ? ": " : "",
+		    problem);
+}
+
+static bool lacks_lines(const struct profile *profile, const struct view_function *function)
+{
+	const struct profile_module *module = &profile->modules.items[function->module];
+	return (module->kind == MODULE_KIND_PROGRAM || module->kind == MODULE_KIND_LIBRARY) &&
+	       !(module->flags & MODULE_HAS_LINES) && *profile_text(profile, module->path) != '[';
+}
+
+static bool lacks_name(const struct profile *profile, const struct view_function *function)
+{
+	return function->is_nameless;
+}
+
+struct module_lack {
+	bool (*applies)(const struct profile *profile, const struct view_function *function);
+	const char *phrase;
+	const char *phrase_without_lines;
+	double least_percent;
+};
+
+static void explain_modules(struct findings *findings, const struct view *view,
+			    const struct trust *trust, const struct module_lack *lack, bool *told)
+{
+	const struct profile *profile = view->profile;
+	AUTO_FREE uint32_t *keys = xcalloc(view->frames.count + 1, sizeof(*keys));
+	for (uint32_t i = 0; i < view->frames.count; i++) {
+		const struct view_function *function = view_frame_function(view, i);
+		bool counts = lack->applies(profile, function) && !told[function->module];
+		keys[i] = counts ? function->module : NO_ROW;
+	}
+	SCOPED(function_costs_deinit) struct function_costs costs;
+	function_costs_init_by_key(&costs, view, keys, profile->modules.count);
+	size_t count = 0;
+	vec_for_each(row, &costs.rows) {
+		const struct view_function *function = &view->functions.items[row->function];
+		told[function->module] = true;
+		if (trust_percent(trust, row->total) >= lack->least_percent &&
+		    count++ < MOST_FINDINGS_OF_A_KIND)
+			explain_module(findings, profile, function->module,
+				       lacks_lines(profile, function) ? lack->phrase_without_lines
+								      : lack->phrase,
+				       trust_percent(trust, row->self),
+				       trust_percent(trust, row->total));
+	}
+	if (count > MOST_FINDINGS_OF_A_KIND)
+		add_finding(findings, NULL, "The same goes for %zu more modules.",
+			    count - MOST_FINDINGS_OF_A_KIND);
+}
+
+void findings_init(struct findings *findings, const struct view *view, const struct trust *trust)
+{
+	static const struct module_lack lacks[] = {
+		{ lacks_name, "has code without names",
+		  "has no source lines, and code without names" },
+		{ lacks_lines, NULL, "has no source lines or inlined frames",
+		  LEAST_PERCENT_FOR_LINES },
+	};
+	const struct profile *profile = view->profile;
+	*findings = (struct findings){};
+	explain_input(findings, view, trust);
+	explain_incomplete(findings, view, trust);
+	explain_system_time(findings, view);
+	AUTO_FREE bool *told = xcalloc(profile->modules.count, sizeof(*told));
+	for (size_t i = 0; i < ARRAY_SIZE(lacks) && profile->meta.backend; i++)
+		explain_modules(findings, view, trust, &lacks[i], told);
+	vec_for_each(note, &profile->notes)
+		add_finding(findings, NULL, "%s", profile_text(profile, *note));
+}
+
+void findings_deinit(struct findings *findings)
+{
+	vec_for_each(finding, &findings->list) {
+		free(finding->text);
+		free(finding->remedy);
+	}
+	vec_free(&findings->list);
+}
