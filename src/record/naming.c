@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "record/naming_state.h"
 
+#include "base/clock.h"
 #include "symbolize/ranges.h"
 
 #define KERNEL_PATH "[kernel]"
+#define BATCH_NS (150 * NS_PER_MS)
 
 struct naming *naming_create(struct symbolizer *symbolizer, struct profile *profile)
 {
@@ -270,7 +272,12 @@ static enum answer_stage advance(struct naming *naming)
 
 void naming_update(struct naming *naming)
 {
-	advance(naming);
+	// Waking a helper costs more than naming a few addresses, so they go in batches.
+	int64_t now_ns = clock_now_ns();
+	if (now_ns >= naming->next_update_ns) {
+		advance(naming);
+		naming->next_update_ns = naming->pending.count ? now_ns + BATCH_NS : 0;
+	}
 	jit_naming_update(naming);
 }
 

@@ -44,20 +44,30 @@ static struct error *load_supplement(struct dwarf_reader *reader)
 	return NULL;
 }
 
+// libdw's reader of this section goes on to read the header of every unit.
 static void read_aranges(struct dwarf_reader *reader)
 {
-	Dwarf_Aranges *aranges;
-	size_t count;
-	if (reader->main.sections[DEBUG_ARANGES].size == 0 ||
-	    dwarf_getaranges(reader->main.dwarf, &aranges, &count) != 0)
-		return;
-	for (size_t i = 0; i < count; i++) {
-		Dwarf_Addr start;
-		Dwarf_Word length;
-		Dwarf_Off die;
-		if (dwarf_getarangeinfo(dwarf_onearange(aranges, i), &start, &length, &die) == 0 &&
-		    object_is_code(reader->inputs.object, start))
-			range_table_add(&reader->unit_ranges, start, start + length, die);
+	for (struct cursor all = reader->main.sections[DEBUG_ARANGES]; cursor_left(&all);) {
+		size_t start = all.offset;
+		uint64_t length = cursor_u32(&all);
+		unsigned offset_bytes = length == UINT32_MAX ? 8 : 4;
+		length = length == UINT32_MAX ? cursor_u64(&all) : length;
+		size_t length_bytes = all.offset - start;
+		struct cursor set = cursor_slice(&all, length);
+		unsigned version = cursor_u16(&set);
+		uint64_t unit_offset = cursor_uint(&set, offset_bytes);
+		unsigned address_bytes = cursor_u8(&set), segment_bytes = cursor_u8(&set);
+		if (version != 2 || (address_bytes != 4 && address_bytes != 8) ||
+		    segment_bytes != 0)
+			continue;
+		cursor_bytes(&set, -(length_bytes + set.offset) % (2 * address_bytes));
+		while (cursor_left(&set)) {
+			uint64_t svma = cursor_uint(&set, address_bytes),
+				 size = cursor_uint(&set, address_bytes);
+			if (size > 0 && object_code_section(reader->inputs.object, svma))
+				range_table_add(&reader->unit_ranges, svma, svma + size,
+						unit_offset);
+		}
 	}
 	range_table_sort(&reader->unit_ranges);
 }
@@ -107,21 +117,25 @@ static void list_all_units(struct dwarf_reader *reader)
 	uint8_t type;
 	int result;
 	while ((result = dwarf_get_units(reader->main.dwarf, cu, &cu, NULL, &type, &root, NULL)) ==
-	       0)
-		if ((type == DW_UT_compile || type == DW_UT_skeleton) &&
-		    !map_find(&listed, dwarf_dieoffset(&root)))
-			add_die_ranges(reader, NULL, &root, &reader->unit_ranges,
-				       dwarf_dieoffset(&root));
+	       0) {
+		uint64_t offset = dwarf_dieoffset(&root) - dwarf_cuoffset(&root);
+		if ((type == DW_UT_compile || type == DW_UT_skeleton) && !map_find(&listed, offset))
+			add_die_ranges(reader, NULL, &root, &reader->unit_ranges, offset);
+	}
 	if (result < 0 || reader->unit_ranges.count == 0)
 		dwarf_reader_complain(reader, error_new("its debug data is damaged"));
 	range_table_sort(&reader->unit_ranges);
 }
 
-static struct unit *unit_at(struct dwarf_reader *reader, uint64_t die_offset)
+static struct unit *unit_at(struct dwarf_reader *reader, uint64_t offset)
 {
+	Dwarf *dwarf = reader->main.dwarf;
+	Dwarf_Off next;
+	size_t header_bytes;
 	Dwarf_Die root;
-	struct unit *unit =
-		dwarf_offdie(reader->main.dwarf, die_offset, &root) ? unit_of(reader, &root) : NULL;
+	bool is_unit = dwarf_nextcu(dwarf, offset, &next, &header_bytes, NULL, NULL, NULL) == 0 &&
+		       dwarf_offdie(dwarf, offset + header_bytes, &root);
+	struct unit *unit = is_unit ? unit_of(reader, &root) : NULL;
 	if (unit)
 		unit_index(reader, unit);
 	else

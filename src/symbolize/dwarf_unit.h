@@ -40,7 +40,7 @@ struct unit {
 struct dwarf_reader {
 	struct dwarf_inputs inputs;
 	struct dwarf_file main, supplement, package;
-	struct range_table unit_ranges; // values are offsets of units' DIEs
+	struct range_table unit_ranges; // values are offsets in .debug_info
 	bool has_listed_all_units, has_lines;
 	VEC(struct unit *) units;
 	struct map unit_by_cu;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "elf/x86.h"
 #include "symbolize/demangle.h"
+#include "symbolize/dynamic.h"
 #include "symbolize/fde.h"
 #include "symbolize/mini_debug_info.h"
 #include "symbolize/symbols.h"
@@ -117,21 +118,24 @@ static char *display_name(const struct functions *functions, const char *symbol)
 	return xstrndup(symbol, strlen(symbol) - suffix);
 }
 
-// The other functions that the linker folded into this one. Private names for the same function,
-// such as __libc_free, and a constructor's variants, are no news.
+// The other functions that the linker folded into this one. Other names for the same
+// function (in C, the private and the weak ones), and a constructor's variants, are no news.
 static char *list_aliases(const struct functions *functions, struct symbol_table *table,
 			  const struct symbol *symbol, const char *name)
 {
 	size_t count;
 	const struct symbol *aliases = symbol_table_aliases(table, symbol, &count);
+	if (count == 1)
+		return NULL;
 	struct buffer list = {};
 	SCOPED(strtab_deinit) struct strtab listed;
 	strtab_init(&listed);
 	strtab_intern(&listed, name);
-	for (size_t i = 0; count > 1 && i < count; i++) {
+	for (size_t i = 0; i < count; i++) {
 		const char *other = symbol_name(table, &aliases[i]);
 		if (aliases[i].size != symbol->size || symbol_is_old_version(table, &aliases[i]) ||
-		    (other[0] == '_' && !is_mangled(other)))
+		    (!is_mangled(other) && (other[0] == '_' || aliases[i].binding == STB_WEAK ||
+					    symbol->binding == STB_WEAK)))
 			continue;
 		size_t known = listed.strings.count;
 		if (known > MOST_ALIASES + 1) {
@@ -203,15 +207,6 @@ static bool find_sized(struct functions *functions, uint64_t svma, struct named_
 	return false;
 }
 
-static bool is_in_one_section(const struct object *object, uint64_t first, uint64_t second)
-{
-	for (size_t i = 0; i < object->file.section_count; i++)
-		if (object->file.sections[i].header.sh_flags & SHF_EXECINSTR &&
-		    section_holds(&object->file.sections[i], first))
-			return section_holds(&object->file.sections[i], second);
-	return false;
-}
-
 // Assembly often leaves out a symbol's size. An FDE that starts with the symbol supplies it (a
 // signal trampoline's starts a byte early). With no FDE at all, the symbol runs up to the next, but
 // only in a table that lists every function.
@@ -227,10 +222,10 @@ static void name_from_unsized(struct functions *functions, uint64_t svma, uint64
 			      : NULL;
 		if (!symbol || symbol->size > 0)
 			continue;
-		const struct object *object = functions->binary ?: functions->debug_file;
-		bool runs_on = kind <= TABLE_OF_BINARY && functions->binary &&
-			       symbol->svma > last_fde_svma &&
-			       is_in_one_section(object, symbol->svma, svma);
+		bool runs_on =
+			kind <= TABLE_OF_BINARY && functions->binary &&
+			symbol->svma > last_fde_svma &&
+			section_holds(object_code_section(functions->binary, symbol->svma), svma);
 		if (has_fde ? symbol->svma < function->start_svma
 			    : symbol->svma != svma && !runs_on)
 			continue;
@@ -341,8 +336,12 @@ struct call_target functions_call_target(struct functions *functions, uint64_t l
 
 struct call_target functions_find_export(struct functions *functions, const char *symbol)
 {
-	struct symbol_table *table = table_of(functions, TABLE_DYNAMIC);
-	const struct symbol *found = table ? symbol_table_find_exported(table, symbol) : NULL;
-	return found ? (struct call_target){ CALL_DIRECT, .svma = found->svma }
-		     : (struct call_target){};
+	uint64_t svma = 0;
+	if (functions->binary && !dynamic_find_export(functions->binary, symbol, &svma)) {
+		struct symbol_table *table = table_of(functions, TABLE_DYNAMIC);
+		const struct symbol *found =
+			table ? symbol_table_find_exported(table, symbol) : NULL;
+		svma = found ? found->svma : 0;
+	}
+	return (struct call_target){ svma ? CALL_DIRECT : CALL_UNKNOWN, .svma = svma };
 }

@@ -11,6 +11,13 @@ struct error *object_open(int fd, const char *path, struct object **opened)
 	TRY(error_prefix(elf_file_init(&object->file, fd), "cannot read %s", path));
 	object->build_id = elf_file_build_id(&object->file);
 	object->word_bytes = object->file.headers.file.e_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8;
+	for (size_t i = 0; i < object->file.section_count; i++) {
+		const GElf_Shdr *header = &object->file.sections[i].header;
+		if (header->sh_flags & SHF_EXECINSTR)
+			range_table_add(&object->code, header->sh_addr,
+					header->sh_addr + header->sh_size, i);
+	}
+	range_table_sort(&object->code);
 	*opened = TAKE(object);
 	return NULL;
 }
@@ -21,6 +28,7 @@ void object_close(struct object *object)
 		return;
 	elf_file_deinit(&object->file);
 	close_fd(&object->fd);
+	vec_free(&object->code);
 	free(object->build_id);
 	free(object->path);
 	free(object);
@@ -50,23 +58,16 @@ size_t object_read(const struct object *object, uint64_t svma, void *bytes, size
 	return 0;
 }
 
-bool object_is_code(const struct object *object, uint64_t svma)
+const struct elf_section *object_code_section(const struct object *object, uint64_t svma)
 {
-	// Sections, since an executable segment may start at 0, where linkers put discarded code.
-	for (size_t i = 0; i < object->file.section_count; i++) {
-		const struct elf_section *section = &object->file.sections[i];
-		if (section->header.sh_flags & SHF_EXECINSTR && section_holds(section, svma))
-			return true;
-	}
-	return false;
+	const struct range *code = range_table_next(&object->code, svma, NULL);
+	return code ? &object->file.sections[code->value] : NULL;
 }
 
 bool object_has_code(const struct object *object)
 {
-	for (size_t i = 0; i < object->file.section_count; i++) {
-		const GElf_Shdr *header = &object->file.sections[i].header;
-		if (header->sh_flags & SHF_EXECINSTR && header->sh_type != SHT_NOBITS)
+	vec_for_each(code, &object->code)
+		if (object->file.sections[code->value].header.sh_type != SHT_NOBITS)
 			return true;
-	}
 	return object->file.section_count == 0;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "elf/sections.h"
+#include "symbolize/ranges.h"
 
 struct object {
 	struct elf_file file;
@@ -10,6 +11,7 @@ struct object {
 	char *path;
 	char *build_id; // lower-case hexadecimal, or NULL
 	unsigned word_bytes;
+	struct range_table code; // values are sections
 };
 
 // Takes the descriptor, even on failure. The path is only for messages and to find neighbours.
@@ -34,7 +36,8 @@ struct buffer object_load(const struct object *object, const struct elf_section 
 // Reads up to `size` bytes of what is loaded at this address, and returns how many.
 size_t object_read(const struct object *object, uint64_t svma, void *bytes, size_t size);
 
-// Whether instructions are loaded at the address. A debug file knows this too.
-bool object_is_code(const struct object *object, uint64_t svma);
+// The section of instructions at an address, or NULL. A debug file knows this too. Segments would
+// not do: an executable one may start at 0, where linkers leave what they discard.
+const struct elf_section *object_code_section(const struct object *object, uint64_t svma);
 // Whether this is a program or library with its instructions, rather than a debug file.
 bool object_has_code(const struct object *object);

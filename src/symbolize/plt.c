@@ -9,6 +9,7 @@
 #include "base/map.h"
 #include "base/strtab.h"
 #include "elf/x86.h"
+#include "symbolize/dynamic.h"
 
 enum {
 	STUB_BYTES = 16,
@@ -16,7 +17,6 @@ enum {
 	RESERVED_SLOTS = 3,
 	RELOCATIONS_PER_READ = 2048,
 	MOST_STUBS = 1 << 22,
-	LONGEST_IMPORT = 8192,
 	OPCODE_PUSH_IMMEDIATE = 0x68,
 	OPCODE_INDIRECT = 0xff,
 };
@@ -38,7 +38,10 @@ struct plt {
 	const struct elf_section *stub_sections[ARRAY_SIZE(stub_section_names)];
 	const struct elf_section *got, *got_plt, *jump_relocations;
 	uint64_t ebx_svma; // what i386 stubs expect in that register
-	bool has_read_jump_relocations, has_read_other_relocations;
+	bool has_read_jump_relocations;
+	// The other relocations are read from their end: this is how far that has come.
+	size_t sections_read;
+	uint64_t chunks_read;
 	VEC(struct relocation) relocations; // of GOT slots; the PLT's come first, in their order
 	size_t jump_count;
 	struct map relocation_by_slot;
@@ -101,79 +104,79 @@ static bool is_got_slot(const struct plt *plt, uint64_t svma)
 	return section_holds(plt->got, svma) || section_holds(plt->got_plt, svma);
 }
 
-static void read_relocations(struct plt *plt, const struct elf_section *section)
+static size_t chunk_bytes(const struct plt *plt, const struct elf_section *section)
+{
+	size_t words = section->header.sh_type == SHT_RELA ? 3 : 2;
+	return RELOCATIONS_PER_READ * words * plt->binary->word_bytes;
+}
+
+static uint64_t chunk_count(const struct plt *plt, const struct elf_section *section)
+{
+	uint64_t size = MIN(section->header.sh_size, plt->binary->file.size);
+	return (size + chunk_bytes(plt, section) - 1) / chunk_bytes(plt, section);
+}
+
+static void read_chunk(struct plt *plt, const struct elf_section *section, uint64_t number)
 {
 	unsigned word = plt->binary->word_bytes;
 	bool has_addend = section->header.sh_type == SHT_RELA;
-	size_t chunk_bytes = RELOCATIONS_PER_READ * word * (has_addend ? 3 : 2);
-	AUTO_FREE uint8_t *chunk = xmalloc(chunk_bytes);
-	for (uint64_t done = 0; done < section->header.sh_size; done += chunk_bytes) {
-		struct cursor in =
-			cursor_make(chunk, MIN(chunk_bytes, section->header.sh_size - done));
-		if (file_read_at(plt->binary->fd, chunk, in.size,
-				 section->header.sh_offset + done) < 0)
-			return;
-		while (cursor_left(&in) && plt->relocations.count < MOST_STUBS) {
-			uint64_t slot = word == 8 ? cursor_u64(&in) : cursor_u32(&in);
-			uint64_t info = word == 8 ? cursor_u64(&in) : cursor_u32(&in);
-			uint64_t addend = has_addend ? cursor_uint(&in, word) : 0;
-			if (section != plt->jump_relocations && !is_got_slot(plt, slot))
-				continue;
-			map_insert(&plt->relocation_by_slot, slot, NULL)->value =
-				plt->relocations.count;
-			vec_push(&plt->relocations,
-				 (struct relocation){
-					 slot, word == 8 ? ELF64_R_TYPE(info) : ELF32_R_TYPE(info),
-					 word == 8 ? ELF64_R_SYM(info) : ELF32_R_SYM(info), addend,
-					 has_addend, section });
-		}
+	uint64_t offset = number * chunk_bytes(plt, section);
+	size_t size = MIN(chunk_bytes(plt, section), section->header.sh_size - offset);
+	AUTO_FREE uint8_t *chunk = xmalloc(size);
+	struct cursor in = cursor_make(chunk, size);
+	in.failed =
+		file_read_at(plt->binary->fd, chunk, size, section->header.sh_offset + offset) < 0;
+	while (cursor_left(&in) && plt->relocations.count < MOST_STUBS) {
+		struct relocation relocation = { .has_addend = has_addend, .section = section };
+		relocation.slot_svma = word == 8 ? cursor_u64(&in) : cursor_u32(&in);
+		uint64_t info = word == 8 ? cursor_u64(&in) : cursor_u32(&in);
+		relocation.type = word == 8 ? ELF64_R_TYPE(info) : ELF32_R_TYPE(info);
+		relocation.symbol = word == 8 ? ELF64_R_SYM(info) : ELF32_R_SYM(info);
+		relocation.addend = !has_addend ? 0 : word == 8 ? cursor_u64(&in) : cursor_u32(&in);
+		if (section != plt->jump_relocations && !is_got_slot(plt, relocation.slot_svma))
+			continue;
+		map_insert(&plt->relocation_by_slot, relocation.slot_svma, NULL)->value =
+			plt->relocations.count;
+		vec_push(&plt->relocations, relocation);
 	}
 }
 
 static void read_jump_relocations(struct plt *plt)
 {
 	if (!plt->has_read_jump_relocations && plt->jump_relocations) {
-		read_relocations(plt, plt->jump_relocations);
+		for (uint64_t i = 0; i < chunk_count(plt, plt->jump_relocations); i++)
+			read_chunk(plt, plt->jump_relocations, i);
 		plt->jump_count = plt->relocations.count;
 	}
 	plt->has_read_jump_relocations = true;
 }
 
-// These may run to megabytes, so they are read only for a slot that the PLT's own do not cover.
-static void read_other_relocations(struct plt *plt)
+// These may run to megabytes, nearly all of them relative ones, which linkers put first.
+static void read_other_relocations(struct plt *plt, uint64_t until_slot_svma)
 {
 	const struct elf_file *file = &plt->binary->file;
-	for (size_t i = 0; !plt->has_read_other_relocations && i < file->section_count; i++) {
-		const struct elf_section *section = &file->sections[i];
+	while (plt->sections_read < file->section_count &&
+	       !map_find(&plt->relocation_by_slot, until_slot_svma)) {
+		const struct elf_section *section = &file->sections[plt->sections_read];
 		if (section != plt->jump_relocations && section->header.sh_flags & SHF_ALLOC &&
-		    (section->header.sh_type == SHT_RELA || section->header.sh_type == SHT_REL))
-			read_relocations(plt, section);
+		    (section->header.sh_type == SHT_RELA || section->header.sh_type == SHT_REL) &&
+		    plt->chunks_read < chunk_count(plt, section)) {
+			read_chunk(plt, section, chunk_count(plt, section) - ++plt->chunks_read);
+		} else {
+			plt->sections_read++;
+			plt->chunks_read = 0;
+		}
 	}
-	plt->has_read_other_relocations = true;
 }
 
 static const char *import_name(struct plt *plt, const struct relocation *relocation)
 {
-	const struct elf_file *file = &plt->binary->file;
-	if (relocation->section->header.sh_link >= file->section_count)
+	Elf64_Sym symbol;
+	char name[LONGEST_DYNAMIC_NAME];
+	if (!dynamic_symbol_read(plt->binary, relocation->section->header.sh_link,
+				 relocation->symbol, &symbol, name))
 		return "";
-	const GElf_Shdr *symbols = &file->sections[relocation->section->header.sh_link].header;
-	size_t entry_bytes = plt->binary->word_bytes == 8 ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
-	uint64_t entry = (uint64_t)relocation->symbol * entry_bytes;
-	uint32_t offset;
-	if (symbols->sh_link >= file->section_count || entry >= symbols->sh_size ||
-	    file_read_at(file->fd, &offset, sizeof(offset), symbols->sh_offset + entry) < 0)
-		return "";
-	const GElf_Shdr *strings = &file->sections[symbols->sh_link].header;
-	char name[LONGEST_IMPORT];
-	// Most names are short, and a large program imports thousands.
-	for (size_t size = sizeof(name) / 32; size <= sizeof(name); size *= 32) {
-		size_t left = offset < strings->sh_size ? MIN(size, strings->sh_size - offset) : 0;
-		if (file_read_at(file->fd, name, left, strings->sh_offset + offset) == 0 &&
-		    memchr(name, 0, left))
-			return strtab_get(&plt->imports, strtab_intern(&plt->imports, name));
-	}
-	return "";
+	return strtab_get(&plt->imports, strtab_intern(&plt->imports, name));
 }
 
 static struct call_target target_in_slot(const struct plt *plt, uint64_t slot_svma)
@@ -205,8 +208,7 @@ static struct call_target target_of_slot(struct plt *plt, uint64_t slot_svma)
 	if (!is_got_slot(plt, slot_svma))
 		return (struct call_target){};
 	read_jump_relocations(plt);
-	if (!map_find(&plt->relocation_by_slot, slot_svma))
-		read_other_relocations(plt);
+	read_other_relocations(plt, slot_svma);
 	const struct map_entry *entry = map_find(&plt->relocation_by_slot, slot_svma);
 	return entry ? target_of_relocation(plt, &plt->relocations.items[entry->value])
 		     : target_in_slot(plt, slot_svma);
@@ -239,42 +241,43 @@ static struct call_target target_of_indirect(struct plt *plt, const struct x86_i
 	return target_of_slot(plt, (uint32_t)(plt->ebx_svma + branch->displacement));
 }
 
-// Decodes up to the stub's jump, and returns how many bytes that took, or 0.
-static size_t decode_stub(struct plt *plt, uint64_t start_svma, struct call_target *target)
+static struct call_target decode_stub(struct plt *plt, uint64_t start_svma)
 {
 	uint8_t bytes[STUB_BYTES];
 	size_t size = object_read(plt->binary, start_svma, bytes, sizeof(bytes));
-	struct x86_instruction step;
+	struct x86_instruction step = {};
 	uint64_t pushed = UINT64_MAX;
-	for (size_t at = 0; x86_decode(plt->arch, bytes + at, size - at, start_svma + at, &step);) {
+	size_t at = 0;
+	while (step.flow == X86_FLOW_NEXT) {
+		// Only the header pushes from memory.
+		if (!x86_decode(plt->arch, bytes + at, size - at, start_svma + at, &step) ||
+		    (step.flow == X86_FLOW_NEXT && step.map == 0 && step.opcode == OPCODE_INDIRECT))
+			return (struct call_target){};
 		at += step.length;
 		if (step.map == 0 && step.opcode == OPCODE_PUSH_IMMEDIATE)
 			pushed = step.immediate /
 				 (plt->arch == ARCH_I386 ? (int)sizeof(Elf32_Rel) : 1);
-		if (step.flow == X86_FLOW_NEXT)
-			continue;
-		if (step.flow != X86_FLOW_JUMP)
-			return 0;
-		read_jump_relocations(plt);
-		if (!step.is_direct)
-			*target = target_of_indirect(plt, &step, start_svma + at, true);
-		else if (pushed < plt->jump_count)
-			*target = target_of_relocation(plt, &plt->relocations.items[pushed]);
-		return at;
 	}
-	return 0;
+	read_jump_relocations(plt);
+	if (step.flow == X86_FLOW_JUMP && !step.is_direct)
+		return target_of_indirect(plt, &step, start_svma + at, true);
+	if (step.flow == X86_FLOW_JUMP && pushed < plt->jump_count)
+		return target_of_relocation(plt, &plt->relocations.items[pushed]);
+	return (struct call_target){};
 }
 
 // A short stub is a jump and padding. In a long one, a push follows the jump.
-static bool has_short_stubs(struct plt *plt, const struct elf_section *section)
+static bool has_short_stubs(const struct plt *plt, const struct elf_section *section)
 {
+	enum {
+		OPCODE_NOP = 0x90
+	};
 	uint8_t bytes[SHORT_STUB_BYTES];
-	struct call_target target = {};
-	size_t length = decode_stub(plt, section->header.sh_addr, &target);
-	return length > 0 && length < sizeof(bytes) &&
-	       object_read(plt->binary, section->header.sh_addr, bytes, sizeof(bytes)) ==
+	struct x86_instruction jump;
+	return object_read(plt->binary, section->header.sh_addr, bytes, sizeof(bytes)) ==
 		       sizeof(bytes) &&
-	       bytes[sizeof(bytes) - 1] == 0x90;
+	       x86_decode(plt->arch, bytes, sizeof(bytes) - 1, 0, &jump) &&
+	       jump.flow == X86_FLOW_JUMP && bytes[sizeof(bytes) - 1] == OPCODE_NOP;
 }
 
 bool plt_find_stub(struct plt *plt, uint64_t svma, struct plt_stub *stub)
@@ -292,7 +295,7 @@ bool plt_find_stub(struct plt *plt, uint64_t svma, struct plt_stub *stub)
 	if (is_new) {
 		uint64_t size = has_short_stubs(plt, section) ? SHORT_STUB_BYTES : STUB_BYTES;
 		struct plt_stub found = { svma - offset % size, size };
-		decode_stub(plt, found.start_svma, &found.target);
+		found.target = decode_stub(plt, found.start_svma);
 		found.target.is_through_stub = true;
 		entry->value = plt->stubs.count;
 		vec_push(&plt->stubs, found);

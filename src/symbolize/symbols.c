@@ -9,15 +9,15 @@
 #include "base/strtab.h"
 #include "base/text.h"
 #include "symbolize/demangle.h"
+#include "symbolize/dynamic.h"
 #include "symbolize/ranges.h"
 
 enum {
 	MOST_SYMBOLS = 1 << 24,
 	MOST_STRING_BYTES = 1 << 30,
-	STRING_BLOCK_BYTES = 8192,
+	STRING_BLOCK_BYTES = 4096,
 	SYMBOLS_PER_READ = 2048,
 	MOST_NESTED = 64, // symbols that start inside another, such as labels
-	VERSION_HIDDEN = 0x8000,
 };
 
 struct symbol_table {
@@ -52,23 +52,6 @@ static const char *read_string(struct symbol_table *table, size_t offset)
 		at = end;
 	}
 	return "";
-}
-
-static Elf64_Sym decode_symbol(struct cursor *cursor, unsigned word_bytes)
-{
-	Elf64_Sym symbol = { .st_name = cursor_u32(cursor) };
-	if (word_bytes == 4) {
-		symbol.st_value = cursor_u32(cursor);
-		symbol.st_size = cursor_u32(cursor);
-	}
-	symbol.st_info = cursor_u8(cursor);
-	symbol.st_other = cursor_u8(cursor);
-	symbol.st_shndx = cursor_u16(cursor);
-	if (word_bytes == 8) {
-		symbol.st_value = cursor_u64(cursor);
-		symbol.st_size = cursor_u64(cursor);
-	}
-	return symbol;
 }
 
 static bool is_code(const struct elf_file *file, const Elf64_Sym *symbol)
@@ -122,8 +105,8 @@ static int read_symbols(struct symbol_table *table, const struct object *object,
 		if (result < 0)
 			return result;
 		for (struct cursor cursor = cursor_make(bytes, size); cursor_left(&cursor);) {
-			Elf64_Sym symbol = decode_symbol(&cursor, object->word_bytes);
-			bool is_old_version = cursor_u16(&versions) & VERSION_HIDDEN;
+			Elf64_Sym symbol = elf_symbol_decode(object, &cursor);
+			bool is_old_version = cursor_u16(&versions) & SYMBOL_VERSION_HIDDEN;
 			if (ELF64_ST_TYPE(symbol.st_info) == STT_FILE)
 				source_file = symbol.st_name;
 			else if (is_code(file, &symbol))
@@ -177,7 +160,7 @@ struct error *symbol_table_read(const struct object *object, uint32_t type,
 	if (!strings || strings->sh_type != SHT_STRTAB || strings->sh_offset > file->size ||
 	    strings->sh_size > file->size - strings->sh_offset)
 		return error_new("the symbol table of %s is damaged", object->path);
-	size_t entry_bytes = object->word_bytes == 4 ? sizeof(Elf32_Sym) : sizeof(Elf64_Sym);
+	size_t entry_bytes = elf_symbol_bytes(object);
 	if (section->sh_size / entry_bytes > MOST_SYMBOLS || strings->sh_size > MOST_STRING_BYTES)
 		return error_new("the symbol table of %s is too large", object->path);
 
