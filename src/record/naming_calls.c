@@ -17,6 +17,7 @@ struct scope {
 	unsigned references;
 	uint64_t generation;
 	VEC(struct module *) modules;
+	struct map by_profile_module; // those that have been looked for
 };
 
 struct pair {
@@ -27,6 +28,7 @@ struct pair {
 
 struct tail_calls {
 	struct map seen;
+	VEC(uint32_t) last_caller; // by callee; most have only one, and this is quicker than `seen`
 	VEC(struct pair) pending;
 	struct map scope_by_pid; // since the last update
 };
@@ -45,6 +47,7 @@ static void scope_unref(struct scope *scope)
 	vec_for_each(module, &scope->modules)
 		module_unref(*module);
 	vec_free(&scope->modules);
+	map_deinit(&scope->by_profile_module);
 	free(scope);
 }
 
@@ -94,19 +97,22 @@ void tail_calls_destroy(struct tail_calls *calls)
 	tail_calls_abandon(calls);
 	map_deinit(&calls->scope_by_pid);
 	map_deinit(&calls->seen);
+	vec_free(&calls->last_caller);
 	free(calls);
 }
 
-static struct module *module_in_scope(const struct naming *naming, const struct scope *scope,
+static struct module *module_in_scope(const struct naming *naming, struct scope *scope,
 				      uint32_t location)
 {
 	uint32_t wanted = naming->profile->locations.items[location].module;
-	vec_for_each(module, &scope->modules) {
-		const struct map_entry *entry = map_find(&naming->module_by_id, (*module)->id);
+	struct map_entry *found = map_insert(&scope->by_profile_module, wanted, NULL);
+	for (size_t i = 0; !found->pointer && i < scope->modules.count; i++) {
+		const struct map_entry *entry =
+			map_find(&naming->module_by_id, scope->modules.items[i]->id);
 		if (entry && entry->value == wanted)
-			return *module;
+			found->pointer = scope->modules.items[i];
 	}
-	return NULL;
+	return found->pointer;
 }
 
 static bool find_modules(const struct naming *naming, struct pair *pair, struct scope *scope)
@@ -128,12 +134,18 @@ void naming_call(struct naming *naming, struct space *space, uint32_t caller, ui
 {
 	struct tail_calls *calls = naming->tail_calls;
 	const struct profile *profile = naming->profile;
+	if (callee >= calls->last_caller.count)
+		vec_resize(&calls->last_caller, callee + 1);
+	if (calls->last_caller.items[callee] == caller)
+		return;
+	calls->last_caller.items[callee] = caller;
 	// A frame that a signal interrupted called nothing.
-	if (profile->locations.items[caller].kind != LOCATION_CALL)
+	if (profile->locations.items[caller].kind != LOCATION_CALL ||
+	    !is_in_file(profile, caller) || !is_in_file(profile, callee))
 		return;
 	bool is_new;
 	map_insert(&calls->seen, key_pair(caller, callee), &is_new);
-	if (!is_new || !is_in_file(profile, caller) || !is_in_file(profile, callee))
+	if (!is_new)
 		return;
 	struct pair pair = { caller, callee };
 	struct map_entry *entry = map_insert(&calls->scope_by_pid, space_pid(space), NULL);
