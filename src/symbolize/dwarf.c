@@ -64,7 +64,7 @@ static void read_aranges(struct dwarf_reader *reader)
 		while (cursor_left(&set)) {
 			uint64_t svma = cursor_uint(&set, address_bytes),
 				 size = cursor_uint(&set, address_bytes);
-			if (size > 0 && object_code_section(reader->inputs.object, svma))
+			if (size > 0 && object_is_code(reader->inputs.object, svma))
 				range_table_add(&reader->unit_ranges, svma, svma + size,
 						unit_offset);
 		}

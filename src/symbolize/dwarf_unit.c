@@ -27,7 +27,7 @@ Dwarf_Die die_origin(Dwarf_Die die)
 
 static bool is_code(const void *object, uint64_t svma)
 {
-	return object_code_section(object, svma);
+	return object_is_code(object, svma);
 }
 
 static struct line_table *open_lines(struct dwarf_reader *reader, Dwarf_Die *skeleton)
@@ -103,7 +103,7 @@ void add_die_ranges(struct dwarf_reader *reader, const struct unit *unit, Dwarf_
 		for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
 			range_table_add(table, start, end, value);
 	for (size_t i = kept; i < table->count; i++)
-		if (object_code_section(reader->inputs.object, table->items[i].start))
+		if (object_is_code(reader->inputs.object, table->items[i].start))
 			table->items[kept++] = table->items[i];
 	table->count = kept;
 }

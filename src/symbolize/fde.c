@@ -67,7 +67,7 @@ static void read_records(struct fde_index *index, const struct elf_section *sect
 		struct cursor record = cursor_slice(&in, cursor_u32(&in));
 		bool is_fde = cursor_u32(&record) != 0;
 		uint64_t start_svma = svma + START_FIELD + (int32_t)cursor_u32(&record);
-		if (is_fde && !record.failed && object_code_section(index->binary, start_svma))
+		if (is_fde && !record.failed && object_is_code(index->binary, start_svma))
 			vec_push(&index->fdes, (struct fde){ start_svma - index->base_svma,
 							     svma - index->base_svma });
 	}

@@ -26,7 +26,8 @@ static int move_up(int fd)
 	return fcntl(low, F_DUPFD_CLOEXEC, HELPER_REPLY_FD + 1);
 }
 
-// In a process group of its own, so that Ctrl-C leaves it to finish the names.
+// Whatever asks cprof to end (Ctrl-C, or a service manager's signal to the whole cgroup) must leave
+// the helper to finish the names.
 static int spawn(pid_t *pid, char **argv, int request_fd, int reply_fd)
 {
 	posix_spawn_file_actions_t actions;
@@ -35,9 +36,13 @@ static int spawn(pid_t *pid, char **argv, int request_fd, int reply_fd)
 	posix_spawn_file_actions_adddup2(&actions, reply_fd, HELPER_REPLY_FD);
 	posix_spawnattr_t attributes;
 	posix_spawnattr_init(&attributes);
-	sigset_t no_signals;
-	sigemptyset(&no_signals);
-	posix_spawnattr_setsigmask(&attributes, &no_signals);
+	sigset_t blocked;
+	sigemptyset(&blocked);
+	sigaddset(&blocked, SIGINT);
+	sigaddset(&blocked, SIGTERM);
+	sigaddset(&blocked, SIGHUP);
+	sigaddset(&blocked, SIGUSR1);
+	posix_spawnattr_setsigmask(&attributes, &blocked);
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
 	int result = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, argv, environ);
 	posix_spawnattr_destroy(&attributes);
@@ -90,15 +95,16 @@ int helper_stop(struct helper *helper)
 	if (!helper->pid)
 		return 0;
 	helper->past_cpu_ns = helper_cpu_ns(helper);
-	kill(helper->pid, SIGKILL);
-	close_fd(&helper->request_fd);
-	close_fd(&helper->reply_fd);
 	// One that is stuck on a dead file server does not die, and is left behind.
 	int status = 0;
 	int64_t deadline_ns = clock_now_ns() + REAP_PATIENCE_MS * NS_PER_MS;
-	while (waitpid(helper->pid, &status, WNOHANG) == 0 && clock_now_ns() < deadline_ns)
+	while (waitpid(helper->pid, &status, WNOHANG) == 0 && clock_now_ns() < deadline_ns) {
+		kill(helper->pid, SIGKILL);
 		usleep(200);
+	}
 	helper->pid = 0;
+	close_fd(&helper->request_fd);
+	close_fd(&helper->reply_fd);
 	buffer_deinit(&helper->received);
 	helper->received = (struct buffer){};
 	helper->taken_bytes = 0;

@@ -39,5 +39,11 @@ size_t object_read(const struct object *object, uint64_t svma, void *bytes, size
 // The section of instructions at an address, or NULL. A debug file knows this too. Segments would
 // not do: an executable one may start at 0, where linkers leave what they discard.
 const struct elf_section *object_code_section(const struct object *object, uint64_t svma);
+
+static inline bool object_is_code(const struct object *object, uint64_t svma)
+{
+	return object_code_section(object, svma);
+}
+
 // Whether this is a program or library with its instructions, rather than a debug file.
 bool object_has_code(const struct object *object);

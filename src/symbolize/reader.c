@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 
+#include "base/text.h"
 #include "symbolize/dwarf.h"
 #include "symbolize/go_names.h"
 
@@ -78,6 +79,19 @@ void reader_destroy(struct reader *reader)
 	free(reader);
 }
 
+// gcc inlines the head of a function and calls the rest, which would look like recursion.
+static void rejoin_split_function(struct reader *reader, uint64_t svma, struct named_frames *frames)
+{
+	struct call_target target = functions_call_target(reader->functions, svma);
+	if (target.kind != CALL_DIRECT)
+		return;
+	enum code_role role;
+	struct named_function called = functions_find(reader->functions, target.svma, &role);
+	if (called.start_svma == target.svma && strstr(called.linkage_name, ".part.") &&
+	    text_equal(called.name, vec_last(frames)->function.name))
+		frames->count--;
+}
+
 enum code_role reader_name(struct reader *reader, uint64_t svma, struct named_frames *frames)
 {
 	if (go_names_find(&reader->go, svma, frames))
@@ -88,6 +102,8 @@ enum code_role reader_name(struct reader *reader, uint64_t svma, struct named_fr
 		 (struct named_frame){ functions_find(reader->functions, svma, &role), "" });
 	if (reader->dwarf && role != CODE_STUB)
 		dwarf_reader_refine(reader->dwarf, svma, frames);
+	if (frames->count > 1)
+		rejoin_split_function(reader, svma, frames);
 	const struct named_frame *physical = &frames->items[0];
 	if (!*physical->function.name && physical->function.size == 0) {
 		// The address then stands for the function, and its line is still worth having.

@@ -98,10 +98,11 @@ def test_sizes_are_respected_and_missing_ones_supplied():
 @pytest.mark.parametrize("debug", ["-g", "-g0"])
 def test_parts_belong_to_their_function_and_twins_stay_apart(debug):
     program = build("names/parts.c", source("parts_other.c"), debug)
-    assert {"split.cold", "cloned.constprop.0"} <= set(symbols(program))
+    assert {"split.cold", "halved.part.0", "cloned.constprop.0"} <= set(symbols(program))
     stacks = record("--", program)
     assert stacks.count("main;split") > 0 and stacks.count("main;cloned") > 0
-    assert stacks.count("split;split") == 0
+    assert stacks.count("main;halved") > 0
+    assert stacks.count("split;split") == stacks.count("halved;halved") == 0
     profile = as_json()
     parts = functions_named(profile, "split")
     assert len(parts) == 2 and len({part["file"] for part in parts}) == 1
