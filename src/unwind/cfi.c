@@ -192,6 +192,10 @@ static enum cfi_result convert(const struct arch_table *arch, Dwarf_Frame *frame
 		else if (slot != X86_SP)
 			rule->registers[slot].kind = PLACE_SAME;
 	}
+	// libdw spells out that the caller's sp is the CFA.
+	struct place *sp = &rule->registers[X86_SP];
+	if (sp->kind == PLACE_VALUE && sp->base == BASE_CFA && sp->offset == 0)
+		*sp = (struct place){};
 	if (dwarf_frame_cfa(frame, &ops, &count) != 0)
 		return CFI_DAMAGED;
 	rule->cfa = to_place(arch, ops, count, true);

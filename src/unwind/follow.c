@@ -107,7 +107,7 @@ static bool advance(struct search *search, struct path *path,
 
 static struct place to_place(struct symbol symbol)
 {
-	if (symbol.kind == SYMBOL_UNKNOWN)
+	if (symbol.kind == SYMBOL_UNKNOWN || symbol.addend)
 		return (struct place){};
 	return symbol.kind == SYMBOL_VALUE ? place_value(symbol.base, symbol.offset)
 					   : place_saved(symbol.base, symbol.offset);
@@ -118,10 +118,14 @@ static bool rule_at_return(const struct arch_table *arch, const struct effects *
 {
 	struct symbol sp = effects->registers[X86_SP];
 	struct symbol return_address = effects_load(effects, sp);
-	if (return_address.kind == SYMBOL_UNKNOWN)
-		return false;
 	*rule = rule_plain(arch, sp.base, (int64_t)sp.offset + arch->word_bytes);
-	rule->registers[X86_IP] = to_place(return_address);
+	// A frame that gcc realigned holds a copy of its CFA.
+	if (sp.kind == SYMBOL_LOADED && sp.addend == -(int)arch->word_bytes)
+		rule->cfa = place_saved(sp.base, sp.offset);
+	else
+		rule->registers[X86_IP] = to_place(return_address);
+	if (rule->registers[X86_IP].kind == PLACE_UNKNOWN)
+		return false;
 	for (unsigned slot = 0; slot < X86_IP; slot++)
 		if (arch->callee_saved & register_bit(slot))
 			rule->registers[slot] = to_place(effects->registers[slot]);
@@ -160,7 +164,7 @@ static bool find_return(struct code *code, struct path path, unsigned *instructi
 static bool calls_return(const struct search *search, const struct path *path, unsigned depth)
 {
 	struct symbol sp = path->effects.registers[X86_SP];
-	if (!path->has_call || sp.base != path->sp_at_call.base ||
+	if (!path->has_call || sp.kind != SYMBOL_VALUE || sp.base != path->sp_at_call.base ||
 	    sp.offset > path->sp_at_call.offset)
 		return true;
 	if (sp.offset < path->sp_at_call.offset)

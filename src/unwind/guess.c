@@ -270,8 +270,9 @@ static struct jit_rule read_jit_code(const struct walk *walk)
 	if (!found.was_readable || !follow_to_return(&code, ip, walk->machine.is_call, &rule))
 		return found;
 	const struct place *bp = &rule.registers[X86_BP], *slot = &rule.registers[X86_IP];
-	if (rule.cfa.base == X86_SP && slot->kind == PLACE_SAVED && bp->kind == PLACE_VALUE &&
-	    bp->base == X86_BP && bp->offset == 0 && rule.cfa.offset <= INT32_MAX)
+	if (rule.cfa.kind == PLACE_VALUE && rule.cfa.base == X86_SP && slot->kind == PLACE_SAVED &&
+	    bp->kind == PLACE_VALUE && bp->base == X86_BP && bp->offset == 0 &&
+	    rule.cfa.offset <= INT32_MAX)
 		found.cfa_offset = (int32_t)rule.cfa.offset;
 	return found;
 }

@@ -107,6 +107,10 @@ enum stack_end rule_apply(const struct frame_rule *rule, struct machine *machine
 	enum stack_end end = locate(&rule->cfa, machine, NULL, &cfa);
 	if (end != STACK_COMPLETE)
 		return end;
+	uint64_t cfa_slot = cfa;
+	if (rule->cfa.kind == PLACE_SAVED &&
+	    !stack_read(machine->snapshot, cfa_slot, machine->arch->word_bytes, &cfa))
+		return stack_read_failure(machine->snapshot, cfa_slot);
 	*caller = (struct caller){
 		.registers = { .values[X86_SP] = cfa, .known = register_bit(X86_SP) },
 	};

@@ -14,15 +14,15 @@ void effects_init(struct effects *effects)
 {
 	effects->store_count = 0;
 	for (unsigned slot = 0; slot < X86_IP; slot++)
-		effects->registers[slot] = (struct symbol){ SYMBOL_VALUE, slot, 0 };
+		effects->registers[slot] = (struct symbol){ SYMBOL_VALUE, slot };
 }
 
 static struct symbol plus(struct symbol symbol, int64_t amount)
 {
-	if (symbol.kind != SYMBOL_VALUE ||
-	    __builtin_add_overflow(symbol.offset, amount, &symbol.offset))
-		return unknown;
-	return symbol;
+	bool overflows = symbol.kind == SYMBOL_LOADED
+				 ? __builtin_add_overflow(symbol.addend, amount, &symbol.addend)
+				 : __builtin_add_overflow(symbol.offset, amount, &symbol.offset);
+	return overflows || symbol.kind == SYMBOL_UNKNOWN ? unknown : symbol;
 }
 
 static unsigned find_store(const struct effects *effects, struct symbol address)

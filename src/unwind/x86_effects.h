@@ -9,12 +9,13 @@
 enum symbol_kind {
 	SYMBOL_UNKNOWN,
 	SYMBOL_VALUE,  // the first value of register `base`, plus `offset`
-	SYMBOL_LOADED, // what memory first held at that address
+	SYMBOL_LOADED, // what memory first held at that address, plus `addend`
 };
 
 struct symbol {
 	uint8_t kind; // enum symbol_kind
 	uint8_t base; // a snapshot register
+	int16_t addend;
 	int32_t offset;
 };
 

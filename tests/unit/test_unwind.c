@@ -7,6 +7,7 @@
 
 #include "attach/proc.h"
 #include "unit.h"
+#include "unwind/module_rules.h"
 #include "unwind/unwind.h"
 
 enum {
@@ -141,6 +142,16 @@ static void test_cold_and_warm_walks_agree_with_libgcc(void **state)
 	assert_whole();
 }
 
+static void test_ordinary_frames_have_compact_rules(void **state)
+{
+	descend(1);
+	const struct unwound_frame *frame = &assert_whole().frames[1];
+	struct module_rules *rules = module_rules_create(frame->module);
+	assert_in_range(module_rules_compact(rules, frame->address, true).kind, COMPACT_SP,
+			COMPACT_BP);
+	module_rules_destroy(rules);
+}
+
 static void test_nothing_above_the_top_is_needed(void **state)
 {
 	descend(5);
@@ -215,6 +226,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_cold_and_warm_walks_agree_with_libgcc),
+		cmocka_unit_test(test_ordinary_frames_have_compact_rules),
 		cmocka_unit_test(test_nothing_above_the_top_is_needed),
 		cmocka_unit_test(test_a_missing_page_is_not_the_end_of_the_stack),
 		cmocka_unit_test(test_the_frame_above_a_signal_is_exact),

@@ -31,8 +31,9 @@ FUNCTION(return_in_register, ".cfi_startproc\npop %r11\n.cfi_adjust_cfa_offset -
 			     ".cfi_adjust_cfa_offset 8\n.cfi_offset %rip, -8\nret\n.cfi_endproc");
 
 // Nothing can tell where these came from. Both have zeros where a return address would be.
-FUNCTION(hidden, "movq %rsp, %xmm0\nsub $4096, %rsp\nand $-4096, %rsp\nxor %ebp, %ebp\n"
-		 "push $0\npush $0\npush $0\npush $0\n" SPIN "movq %xmm0, %rsp\nret");
+FUNCTION(hidden,
+	 "movq %rbp, %xmm1\nmovq %rsp, %xmm0\nsub $4096, %rsp\nand $-4096, %rsp\nxor %ebp, %ebp\n"
+	 "push $0\npush $0\npush $0\npush $0\n" SPIN "movq %xmm1, %rbp\nmovq %xmm0, %rsp\nret");
 FUNCTION(lying, ".cfi_startproc\npush $0\npush $0\n" SPIN "add $16, %rsp\nret\n.cfi_endproc");
 
 FRAME static void clobbering_callback(void)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// Works inside the C library, which for musl has no unwind information.
+// Works inside the C library, which for musl has no unwind information: `callbacks SECONDS`.
 #include <stdlib.h>
 
 #include "common.h"
@@ -28,9 +28,9 @@ FRAME static void formatting(void)
 	}
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-	while (seconds_on(CLOCK_THREAD_CPUTIME_ID) < 0.4) {
+	while (seconds_on(CLOCK_THREAD_CPUTIME_ID) < strtod(argv[1], NULL)) {
 		sorting();
 		formatting();
 	}

@@ -44,7 +44,7 @@ func allocate() {
 }
 
 func main() {
-	for round := 0; round < 500; round++ {
+	for round := 0; round < 300; round++ {
 		var group sync.WaitGroup
 		group.Add(2)
 		go worker(&group)

@@ -1,0 +1,18 @@
+"""Unwinding with a warm cache, beside libdwfl's unwinder on the same stacks."""
+
+from collections.abc import Iterator
+
+from harness import ROOT, Row, build_linked, need, output
+
+
+def run() -> Iterator[Row]:
+    # One process, so that the stacks are the compiler's and not the driver's.
+    compile_big = [need("clang++"), "-fintegrated-cc1", "-O2", "-c", ROOT / "bench/programs/big.cpp"]
+    fields = output(build_linked("unwinding"), *map(str, compile_big)).split()
+    stacks, frames, agreeing = map(int, fields[:3])
+    own_ns, peer_ns = map(float, fields[3:])
+    yield Row(f"Unwinding a frame with a warm cache ({frames // stacks} frames a stack, clang)",
+              f"{own_ns:.1f} ns, {peer_ns / own_ns:.0f} times faster", f"libdwfl {peer_ns:.0f} ns",
+              "20 times faster", peer_ns / own_ns >= 20)
+    yield Row("Stacks on which the two unwinders agree in every frame",
+              f"{agreeing:,} of {stacks:,}")
