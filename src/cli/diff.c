@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: MIT
+#include <math.h>
+
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/commands.h"
@@ -8,11 +10,14 @@
 #include "output/diff_tables.h"
 #include "output/format.h"
 #include "output/short_name.h"
+#include "profile/trust.h"
 
 enum {
 	FEWEST_SAMPLES_TO_JUDGE = 50,
 	MOST_REGRESSIONS_NAMED = 5,
 	NAME_WIDTH = 80,
+	NOTABLE_LOST_PERCENT = 1,
+	NOTABLE_UNNAMED_POINTS = 20,
 };
 
 struct side_arguments {
@@ -163,6 +168,21 @@ static void warn_of_unequal_ranges(const struct loaded_run *before, const struct
 			    format_duration(before_ns).text, format_duration(after_ns).text);
 }
 
+// Returns the side's mean share of code without names.
+static double check_trust(const struct side_arguments *arguments, const struct loaded_side *side)
+{
+	double unnamed = 0;
+	for (size_t i = 0; i < side->count; i++) {
+		struct trust trust;
+		trust_measure(&trust, side->views[i]);
+		if (100 * trust.lost_share >= NOTABLE_LOST_PERCENT)
+			log_warning("%s lost %.1f%% of its samples, so its costs are too low",
+				    arguments->inputs.items[i], 100 * trust.lost_share);
+		unnamed += trust_percent(&trust, trust.unnamed) / (double)side->count;
+	}
+	return unnamed;
+}
+
 static struct error *compare(const struct diff_arguments *arguments, const struct reading *reading,
 			     struct diff **diff)
 {
@@ -170,6 +190,12 @@ static struct error *compare(const struct diff_arguments *arguments, const struc
 	SCOPED(loaded_side_deinit) struct loaded_side after = {};
 	TRY(load_side(reading, &arguments->sides[BEFORE], &before));
 	TRY(load_side(reading, &arguments->sides[AFTER], &after));
+	double unnamed_before = check_trust(&arguments->sides[BEFORE], &before);
+	double unnamed_after = check_trust(&arguments->sides[AFTER], &after);
+	if (fabs(unnamed_after - unnamed_before) >= NOTABLE_UNNAMED_POINTS)
+		log_warning("%.0f%% has no name before and %.0f%% after; if one side lacks "
+			    "symbols, its functions cannot be matched",
+			    unnamed_before, unnamed_after);
 	if (!arguments->normalize)
 		warn_of_unequal_ranges(before.runs, after.runs);
 	const struct diff_runs sides[] = { { before.views, before.count },

@@ -38,12 +38,12 @@ struct comparison {
 
 static struct error *check_metrics(const struct comparison *comparison)
 {
-	const struct metric *first = &comparison->runs.items[0].view->metric;
+	const struct metric *last = &comparison->diff->metric;
 	vec_for_each(run, &comparison->runs) {
 		const struct metric *metric = &run->view->metric;
-		if (!text_equal(metric->name, first->name) || metric->unit != first->unit)
+		if (!text_equal(metric->name, last->name) || metric->unit != last->unit)
 			return error_remedy(error_new("cannot compare unlike metrics: %s and %s",
-						      first->name, metric->name),
+						      metric->name, last->name),
 					    "name one that all inputs have with --metric; to "
 					    "compare with collapsed "
 					    "stacks, convert the recording to them first");

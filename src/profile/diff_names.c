@@ -63,6 +63,8 @@ static void survey_functions(struct diff_names *names, const struct view *view, 
 		if (function->is_nameless) {
 			uint32_t build = build_key(names, view->profile, function->module);
 			map_insert(&names->sides_of_build, build, NULL)->value |= 1u << side;
+			map_insert(&names->name_of_build, build, NULL)->value =
+				intern(names, profile_module_name(view->profile, function->module));
 			continue;
 		}
 		bool added;
@@ -118,6 +120,7 @@ void diff_names_deinit(struct diff_names *names)
 	map_deinit(&names->function_of_name);
 	map_deinit(&names->namesakes);
 	map_deinit(&names->sides_of_build);
+	map_deinit(&names->name_of_build);
 }
 
 static char *name_for_nameless(struct diff_names *names, const struct view *view,
@@ -127,8 +130,12 @@ static char *name_for_nameless(struct diff_names *names, const struct view *view
 	bool on_both_sides =
 		map_find(&names->sides_of_build, build)->value == (1u << DIFF_SIDES) - 1;
 	// Kernel and JIT addresses change from run to run of one build.
-	if (on_both_sides && function->kind != FRAME_KERNEL && function->kind != FRAME_JIT)
-		return xstrdup(function->name);
+	if (on_both_sides && function->module && function->kind != FRAME_KERNEL &&
+	    function->kind != FRAME_JIT) {
+		uint32_t module_name = map_find(&names->name_of_build, build)->value;
+		return xasprintf("%s%s", strtab_get(&names->diff->names, module_name),
+				 strrchr(function->name, '+'));
+	}
 	const char *stem = strtab_get(&names->diff->names, module_stem(names, view, function));
 	return *stem ? xasprintf("[unnamed code in %s]", stem) : xstrdup("[unknown]");
 }

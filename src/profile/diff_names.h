@@ -14,6 +14,7 @@ struct diff_names {
 	struct map function_of_name;
 	struct map namesakes;	   // by name
 	struct map sides_of_build; // by build
+	struct map name_of_build;  // the latest, since one build may run under two names
 	bool one_program;	   // no run has more, so its name does not matter
 	const char *process_name;  // if no run has more than one: the one that all are given
 };

@@ -5,16 +5,16 @@
 
 #include "base/text.h"
 
-char *frame_suffix(const struct view *view, uint32_t index, bool qualified)
+char *frame_suffix(const struct view *view, uint32_t frame, bool qualified)
 {
-	const struct view_frame *frame = &view->frames.items[index];
-	const char *qualifier = qualified ? view_frame_function(view, index)->qualifier : NULL;
-	if (!frame->line)
+	const struct view_frame *place = &view->frames.items[frame];
+	const char *qualifier = qualified ? view_frame_function(view, frame)->qualifier : NULL;
+	if (!place->line)
 		return qualifier ? xasprintf(" (%s)", qualifier) : xstrdup("");
-	const char *file = text_basename(profile_text(view->profile, frame->file));
+	const char *file = text_basename(profile_text(view->profile, place->file));
 	if (qualifier && text_equal(text_basename(qualifier), file))
 		file = qualifier;
-	return xasprintf(" (%s:%" PRIu32 ")", file, frame->line);
+	return xasprintf(" (%s:%" PRIu32 ")", file, place->line);
 }
 
 char *frame_label(const struct view *view, uint32_t frame, bool qualified)

@@ -152,6 +152,18 @@ def test_functions_match_across_builds():
         "new;main;libc.so.6+0x10 9 9\n")
 
 
+def test_one_build_matches_by_offset_under_any_name():
+    old, new = (MadeProfile().run("?100", 60) for _ in range(2))
+    new.document["modules"][1]["path"] = "/src/copy"
+    assert list(rows(old.save("old"), new.save("new"))) == ["copy+0x100"]
+
+
+def test_inputs_that_would_mislead_are_pointed_out():
+    old = MadeProfile(lost=100).run("?100", 900).save("old")
+    said = run("diff", old, MadeProfile().run("work", 900).save()).stderr
+    assert "old lost 10.0% of its samples" in said and "100% has no name before" in said
+
+
 @pytest.mark.parametrize("name, mark", [("diff.svg", "<svg"), ("diff.html", "<html")])
 def test_graphs_are_chosen_by_name(pair, name, mark):
     run("diff", *pair, "--fail-above", 5, "-o", name, status=3)

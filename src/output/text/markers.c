@@ -87,7 +87,8 @@ void text_print_markers(struct text_report *text)
 		   "p50", "p90", "p99", "max");
 	page_end_line(&text->page);
 	size_t shown = MIN(groups.count, text_row_limit(text, USUAL_LABELS));
-	for (size_t i = 0; i < shown; i++)
-		print_group(text, &groups.items[i]);
+	vec_for_each(group, &groups)
+		if (group < groups.items + shown)
+			print_group(text, group);
 	text_print_cut(text, groups.count - shown, "label");
 }

@@ -77,7 +77,7 @@ void text_print_frame(struct text_report *text, struct frame_line line);
 // and indented, with at most `most` lines of frames.
 void text_print_stack(struct text_report *text, uint32_t node, unsigned indent, size_t most);
 // "server (tid 12)". The caller frees it.
-char *thread_label(const struct profile *profile, uint32_t thread);
+char *thread_label(const struct profile *profile, uint32_t index);
 
 // How many rows to show: --top, else all that --min-percent lets through, else `usual`.
 size_t text_row_limit(const struct text_report *text, size_t usual);
