@@ -96,10 +96,10 @@ static void print_row(struct page *page, const struct diff *diff,
 	page_print(page, INK_PLAIN, " %10s %10s", format_cost(diff, self[BEFORE].weight).text,
 		   format_cost(diff, self[AFTER].weight).text);
 	page_print(page, INK_FAINT, " %10s  ", format_growth(diff, function->costs.total).text);
-	page_name(page,
-		  (struct named_line){ function->name, .notes = notes_for(function),
-				       .module = function->kind == FRAME_LIBRARY ? function->module
-										 : NULL });
+	bool names_module =
+		function->kind == FRAME_LIBRARY && !strstr(function->name, function->module);
+	page_name(page, (struct named_line){ function->name, .notes = notes_for(function),
+					     .module = names_module ? function->module : NULL });
 }
 
 static bool is_row_wanted(const struct diff *diff, const struct report *style,

@@ -54,6 +54,11 @@ static void explain_input(struct findings *findings, const struct view *view,
 			    "%.1f%% is counted under [lost]: totals are exact, but those stacks "
 			    "came faster than cprof could take them.",
 			    trust_percent(trust, trust->stackless));
+	if (!meta->backend && trust->unnamed.count > 0)
+		add_finding(findings,
+			    "Give the tool that wrote it the debug files, and export it again.",
+			    "%.1f%% is in code that the input does not name.",
+			    trust_percent(trust, trust->unnamed));
 	if (view->metric.is_sampled && trust->total.count < FEW_SAMPLES)
 		add_finding(findings, "Record for longer, or with a higher -F.",
 			    "With fewer than %d samples, shares are rough.", FEW_SAMPLES);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "profile/trust.h"
 
+#include "base/text.h"
+
 bool profile_has_lines(const struct profile *profile)
 {
 	vec_for_each(frame, &profile->frames)
@@ -66,6 +68,14 @@ static double lost_share(const struct profile *profile)
 	return lost / taken;
 }
 
+// Imports have "[MODULE]" or "[unknown]" where a recording has an offset.
+static bool is_unnamed(const struct view_function *function)
+{
+	return function->is_nameless ||
+	       (function->kind != FRAME_PLACEHOLDER && *function->name == '[' &&
+		text_ends_with(function->name, "]") && !strchr(function->name, ' '));
+}
+
 void trust_measure(struct trust *trust, const struct view *view)
 {
 	const struct profile *profile = view->profile;
@@ -81,6 +91,6 @@ void trust_measure(struct trust *trust, const struct view *view)
 			    &(struct measuring){ trust, profile, roots, thread_seen });
 	count_tasks(trust, profile, thread_seen);
 	vec_for_each(node, &view->tree.nodes)
-		if (node->self.count != 0 && view_frame_function(view, node->frame)->is_nameless)
+		if (node->self.count != 0 && is_unnamed(view_frame_function(view, node->frame)))
 			cost_add(&trust->unnamed, node->self);
 }

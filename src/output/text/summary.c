@@ -48,9 +48,13 @@ static void print_shares(struct text_report *text)
 			       trust_complete_percent(trust),
 			       format_number(trust->complete.count).text,
 			       format_number(trust->total.count).text);
-	page_paragraph(start_fact(text, "Lost"), INK_PLAIN, "%.1f%% (%s sample%s)",
-		       100 * trust->lost_share, format_count(trust->lost_samples).text,
-		       plural((double)trust->lost_samples));
+	page = start_fact(text, "Lost");
+	if (!trust->knows_completeness && !trust->lost_samples)
+		page_paragraph(page, INK_PLAIN, "none that the input tells of");
+	else
+		page_paragraph(page, INK_PLAIN, "%.1f%% (%s sample%s)", 100 * trust->lost_share,
+			       format_count(trust->lost_samples).text,
+			       plural((double)trust->lost_samples));
 	page_paragraph(start_fact(text, "Unnamed"), INK_PLAIN,
 		       "%.1f%% is spent in code without a name", text_share(text, trust->unnamed));
 }
