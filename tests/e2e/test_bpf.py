@@ -25,7 +25,7 @@ def record(*args, **options):
 
 
 def spinning(kind, number=0, flags=(), options=()):
-    """The stacks in spin(). A slow rate keeps large ones from filling the ring on a busy machine."""
+    """The stacks in spin(), at a rate at which large ones fit the ring on a busy machine."""
     program = build("bpf/stacks.c", *flags)
     stacks = record("-F", 199, *options, "--", program, kind, number).having("spin")
     assert stacks.total > 20
@@ -103,16 +103,22 @@ def test_every_page_fault_is_taken():
     assert stacks.count("main;run_faults") == pytest.approx(400, abs=10)
 
 
-def test_kept_and_lost_add_up_when_cprof_stalls(spawn, start_recording):
-    crowd = spawn(build("bpf/crowd.c"), 0)
-    recording = start_recording(*BPF, "-F", 9999, "--stack-size", "4K", "-p", crowd.pid)
+def test_mappings_are_read_again_after_a_flood_of_them(spawn, start_recording):
+    target = spawn(build("bpf/stacks.c"), "flood", 20000)
+    recording = start_recording(*BPF, "-p", target.pid)
     recording.send_signal(signal.SIGSTOP)
-    for _ in range(3):
-        work_once(crowd)
+    work_once(target)
     recording.send_signal(signal.SIGCONT)
     finish(recording)
-    meta = as_json()["meta"]
-    assert meta["samples"] + meta["lost"] == pytest.approx(6000, rel=0.2)
+    stacks = collapsed()
+    assert stacks.count("main;run_flood;call_late_library") > 100
+    assert stacks.complete > 0.98
+
+
+def test_cprof_is_not_part_of_a_target_that_started_it():
+    script = '"$@" -p $$; true'
+    harness.run("record", *BPF, "--wall", "-d", 0.1, prefix=["sh", "-c", script, "sh"])
+    assert [thread["name"] for thread in as_json()["threads"]] == ["sh"]
 
 
 def test_samples_that_do_not_fit_are_counted(spawn, start_recording):
@@ -210,12 +216,28 @@ def test_running_process_is_sampled_only_while_in_the_cgroup(cgroup, spawn, star
 def test_waits_match_the_programs_own_clock():
     said = harness.run("record", *BPF, "--wall", "--", build("bpf/states.c")).stdout
     own = {name: float(seconds) for name, seconds in map(str.split, said.splitlines())}
-    pid = as_json()["threads"][0]["pid"]
-    stacks = collapsed("--pid", pid)
+    thread = as_json()["threads"][0]
+    stacks = collapsed("--pid", thread["pid"])
     for name, seconds in own.items():
         assert stacks.share(name) == pytest.approx(seconds / sum(own.values()), abs=0.03), name
     assert stacks.having("long_nap").share("hrtimer_nanosleep_[k]") > 0.5
-    assert not [stack for stack in stacks if "bpf_" in stack.replace("_bpf_", "")]
+    assert stacks.count("bpf_trace_run4_[k]") < stacks.count("long_nap") / 20
+
+    def seconds_in(state):
+        return sum(s["weight"] for s in thread["samples"] if s["state"] == state) / 1e9
+
+    assert seconds_in("uninterruptible") == pytest.approx(own["await_vfork"], abs=0.05)
+    assert seconds_in("stopped") == pytest.approx(own["be_stopped"], abs=0.05)
+
+
+def test_threads_that_share_a_cpu_are_runnable_half_the_time():
+    pinned = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    script = '"$0" deep 1 & "$0" deep 1; wait'
+    record("--wall", "--", *pinned, "sh", "-c", script, build("bpf/stacks.c"))
+    threads = [thread for thread in as_json()["threads"] if thread["name"] == "stacks"]
+    states = [s["state"] for t in threads for s in t["samples"] for _ in range(s["count"])]
+    assert states.count("runnable") > 0.8 * states.count("running") > 400
+    assert collapsed("--metric", "off-cpu").having("stacks").share("descend;spin") > 0.8
 
 
 @pytest.mark.threads

@@ -84,6 +84,11 @@ def test_one_poll_makes_no_loop_but_a_second_shows_the_hang_between():
     assert_hangs_in("sleep_in_handler")
 
 
+def test_heartbeat_takes_the_place_of_the_wait_call():
+    harness.run("record", *HANGS, "--heartbeat", "beat", "--", event_loop(), "beat", "..bc.p.")
+    assert_hangs_in("compute_in_handler", "poll_in_handler")
+
+
 def test_thread_idle_at_attach_is_announced_while_it_hangs(spawn, start_recording):
     target = spawn(event_loop(), "epoll", "wgg")
     wait_until(lambda: ") S " in Path(f"/proc/{target.pid}/stat").read_text(), "its wait")

@@ -25,7 +25,7 @@ enum {
 	// The rate to allow for on each CPU when every event is taken.
 	EVERY_EVENT_HZ = 5000,
 	// Many CPUs are seldom all busy with the target.
-	MAX_BUSY_CPUS = 16,
+	MAX_BUSY_CPUS = 8,
 	// How long the end of the recording waits for a record that is being written.
 	LAST_RECORD_PATIENCE_MS = 500,
 };
@@ -192,17 +192,22 @@ static void deliver_record(struct bpf_capture *capture, const struct record_head
 	event_send(sink, &event);
 }
 
-static void deliver_sideband(struct bpf_capture *capture, const struct perf_event_header *record,
+static void deliver_sideband(struct bpf_capture *capture, struct perf_ring *ring,
 			     const struct event_sink *sink)
 {
+	const struct perf_event_header *record = perf_ring_peek(ring);
+	bool follows_gap = perf_record_lost(record) > 0;
 	struct event event = {};
-	if (perf_record_lost(record) > 0) {
-		capture->lost_sideband = true;
-	} else if (perf_decode_sideband(record, &event)) {
+	if (perf_decode_sideband(record, &event)) {
 		event.time_ns = advance_stream(capture, event.time_ns);
 		if (event.kind == EVENT_EXIT || event.kind == EVENT_EXEC)
 			waits_forget(&capture->waits, event.tid);
 		roster_filter(&capture->roster, &event, sink);
+	}
+	if (cpu_events_pop_sideband(&capture->cpu_events, ring) || follows_gap) {
+		log_debug("mappings were lost, and are read again");
+		roster_refresh(&capture->roster, capture->stream_ns, sink);
+		capture->lost_sideband = true;
 	}
 }
 
@@ -227,8 +232,7 @@ static int64_t deliver_until(struct bpf_capture *capture, int64_t until_ns,
 			continue;
 		if (!sideband)
 			return advance_stream(capture, until_ns);
-		deliver_sideband(capture, perf_ring_peek(sideband), sink);
-		perf_ring_pop(sideband);
+		deliver_sideband(capture, sideband, sink);
 	}
 }
 
@@ -241,11 +245,9 @@ static void report_losses(struct bpf_capture *capture, const struct event_sink *
 		capture->losses_reported = losses;
 		event_send(sink, &event);
 	}
-	if (capture->lost_sideband) {
-		log_debug("mappings were lost, and are read again");
-		capture->lost_sideband = false;
-		roster_refresh(&capture->roster, capture->stream_ns, sink);
-	}
+	if (capture->lost_sideband)
+		roster_prune(&capture->roster, capture->stream_ns, sink);
+	capture->lost_sideband = false;
 }
 
 static int64_t drain(struct backend *backend, const struct event_sink *sink)
@@ -282,6 +284,9 @@ static void stop(struct backend *backend, const struct event_sink *sink)
 	       clock_now_ns() < end_ns + LAST_RECORD_PATIENCE_MS * NS_PER_MS)
 		sched_yield();
 	report_losses(capture, sink);
+	// Naming may take a while yet, and these see every context switch on the machine.
+	bpf_link__destroy(TAKE(capture->programs->links.on_switch));
+	bpf_link__destroy(TAKE(capture->programs->links.on_wakeup));
 }
 
 static void learn_stack(struct backend *backend, const struct event *sample, enum stack_end end,

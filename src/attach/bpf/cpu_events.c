@@ -2,17 +2,20 @@
 #include "attach/bpf/cpu_events.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 
 #include "attach/bpf/loader.h"
 #include "base/clock.h"
+#include "base/file.h"
 
 enum {
 	SIDEBAND_TOTAL_BYTES = 4 << 20,
 	SIDEBAND_MAX_BYTES = 256 << 10,
 	SIDEBAND_MIN_BYTES = 64 << 10,
-	SIDEBAND_LAST_RESORT_BYTES = 8 << 10,
+	SIDEBAND_LAST_RESORT_BYTES = 16 << 10,
+	LARGEST_RECORD_BYTES = PATH_MAX + 256,
 };
 
 void cpu_events_init(struct cpu_events *events)
@@ -30,6 +33,7 @@ void cpu_events_deinit(struct cpu_events *events)
 	vec_for_each(fd, &events->clock_fds)
 		close(*fd);
 	vec_free(&events->sideband_rings);
+	vec_free(&events->gaps);
 	vec_free(&events->sideband_fds);
 	vec_free(&events->clock_fds);
 	vec_free(&events->cpus);
@@ -54,8 +58,23 @@ static int open_sideband(struct cpu_events *events, int cpu, size_t ring_bytes)
 	if (result < 0)
 		return result == -EPERM ? -ENOMEM : result;
 	vec_push(&events->sideband_rings, ring);
+	vec_push(&events->gaps, 0);
 	vec_push(&events->sideband_fds, take_fd(&fd));
 	return 0;
+}
+
+// Debian and Ubuntu add levels above 2, at which CAP_PERFMON no longer counts.
+static struct error *open_error(int os_errno)
+{
+	SCOPED(buffer_deinit) struct buffer level = {};
+	if (os_errno == EACCES &&
+	    file_read_system(&level, "/proc/sys/kernel/perf_event_paranoid") == 0 &&
+	    strtol(buffer_text(&level), NULL, 10) > 2)
+		return error_remedy(
+			error_os(os_errno, "cannot open a perf event for each CPU"),
+			"run as root, or with CAP_SYS_ADMIN; CAP_PERFMON is enough only "
+			"where kernel.perf_event_paranoid is 2 or less");
+	return loader_error(os_errno, "open a perf event for each CPU");
 }
 
 struct error *cpu_events_open_sideband(struct cpu_events *events, int epoll_fd)
@@ -75,13 +94,23 @@ struct error *cpu_events_open_sideband(struct cpu_events *events, int epoll_fd)
 			return error_remedy(error_new("cannot lock memory for the buffers"),
 					    "raise the limit on locked memory (ulimit -l)");
 		if (result < 0)
-			return loader_error(-result, "open a perf event for each CPU");
+			return open_error(-result);
 		struct epoll_event interest = { .events = EPOLLIN | EPOLLET };
 		int fd = *vec_last(&events->sideband_fds);
 		if (epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &interest) != 0)
 			return loader_error(errno, "watch a perf ring");
 	}
 	return NULL;
+}
+
+bool cpu_events_pop_sideband(struct cpu_events *events, struct perf_ring *ring)
+{
+	uint64_t *gap = &events->gaps.items[ring - events->sideband_rings.items];
+	uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+	if (head - ring->tail > ring->size - LARGEST_RECORD_BYTES)
+		*gap = head;
+	perf_ring_pop(ring);
+	return ring->tail == *gap;
 }
 
 static struct perf_event_attr clock_attributes(const struct capture_request *request)
@@ -115,7 +144,7 @@ static struct error *clock_error(int os_errno, const struct capture_request *req
 	if (os_errno == EINVAL && !request->event->is_timer)
 		return error_remedy(error_os(os_errno, "cannot sample %s", name),
 				    "keep -F under kernel.perf_event_max_sample_rate");
-	return loader_error(os_errno, "open a perf event for each CPU");
+	return open_error(os_errno);
 }
 
 struct error *cpu_events_open_clocks(struct cpu_events *events,

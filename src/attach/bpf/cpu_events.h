@@ -11,6 +11,7 @@ struct cpu_events {
 	VEC(int) clock_fds;
 	VEC(int) sideband_fds;
 	VEC(struct perf_ring) sideband_rings;
+	VEC(uint64_t) gaps; // for each ring, the position at which it last ran out of room
 };
 
 void cpu_events_init(struct cpu_events *events);
@@ -18,6 +19,10 @@ void cpu_events_deinit(struct cpu_events *events);
 
 // Begins at once. The rings wake `epoll_fd` as they fill.
 MUST_USE struct error *cpu_events_open_sideband(struct cpu_events *events, int epoll_fd);
+// Pops a ring's oldest record, and returns whether some may have been lost right after it. The
+// kernel itself says so only when it next has something to write, which may be never.
+bool cpu_events_pop_sideband(struct cpu_events *events, struct perf_ring *ring);
+
 // The clocks are left stopped.
 MUST_USE struct error *cpu_events_open_clocks(struct cpu_events *events,
 					      const struct capture_request *request,

@@ -14,6 +14,11 @@
 #include "base/macros.h"
 #include "base/sample_kinds.h"
 
+struct upid {
+	int nr;
+	struct pid_namespace *ns;
+};
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct ns_common {
@@ -22,11 +27,6 @@ struct ns_common {
 
 struct pid_namespace {
 	struct ns_common ns;
-};
-
-struct upid {
-	int nr;
-	struct pid_namespace *ns;
 };
 
 struct pid {

@@ -10,7 +10,7 @@
 
 const volatile __u32 scope; // enum target_scope
 const volatile bool follows_children;
-const volatile __u32 own_namespace_inode;
+const volatile __u32 own_namespace_inode, own_pid;
 const volatile char cgroup_name[CGROUP_NAME_BYTES];
 
 // A service's cgroup is removed and made anew at each restart, so it is also known by its place.
@@ -37,11 +37,14 @@ struct number_search {
 
 static long try_namespace_level(__u32 level, struct number_search *search)
 {
-	const struct upid *upid = &search->pid->numbers[0];
-	upid = (const void *)upid + level * bpf_core_type_size(struct upid);
-	if (BPF_CORE_READ(upid, ns, ns.inum) != own_namespace_inode)
+	const void *numbers =
+		(const void *)search->pid + bpf_core_field_offset(struct pid, numbers);
+	struct upid upid = {};
+	bpf_probe_read_kernel(&upid, sizeof(upid), numbers + level * sizeof(upid));
+	const struct pid_namespace *namespace = upid.ns;
+	if (BPF_CORE_READ(namespace, ns.inum) != own_namespace_inode)
 		return 0;
-	search->number = BPF_CORE_READ(upid, nr);
+	search->number = upid.nr;
 	return 1;
 }
 
@@ -97,8 +100,11 @@ static __always_inline bool belongs(struct task_struct *task)
 		__u32 tid = own_number_of(task);
 		return has_mark(task->group_leader) && bpf_map_lookup_elem(&wanted_threads, &tid);
 	}
-	return has_mark(task->group_leader) ||
-	       (follows_children && has_mark(task->real_parent->group_leader));
+	if (has_mark(task->group_leader))
+		return true;
+	// cprof may have been started by its own target, such as a shell.
+	return follows_children && has_mark(task->real_parent->group_leader) &&
+	       own_number_of(task->group_leader) != own_pid;
 }
 
 static __always_inline void report_task(enum record_kind kind, const struct traced_task *traced,

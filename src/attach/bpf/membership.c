@@ -46,6 +46,7 @@ struct error *membership_configure(struct sampler_bpf *programs, const struct ta
 				    "mount /proc");
 	enum target_scope scope = scope_of(target);
 	programs->rodata->own_namespace_inode = namespace.st_ino;
+	programs->rodata->own_pid = getpid();
 	programs->rodata->scope = scope;
 	programs->rodata->follows_children = target_follows_children(target);
 	bpf_map__set_max_entries(programs->maps.wanted_threads, MAX(target->spec->tids.count, 1));

@@ -156,21 +156,28 @@ void roster_refresh(struct roster *roster, int64_t time_ns, const struct event_s
 	roster->held_pid = 0;
 
 	SCOPED(map_deinit) struct map announced = {};
-	AUTO_VEC VEC(struct event) exits = {};
 	map_for_each(thread, &roster->threads) {
-		struct event event = { EVENT_EXIT, time_ns, thread->value, thread->key };
 		struct proc_stat stat;
-		if (!read_live_thread(&event, &stat)) {
-			vec_push(&exits, event);
+		struct event event = { EVENT_THREAD, time_ns, thread->value, thread->key,
+				       .name = stat.name };
+		if (!read_live_thread(&event, &stat))
 			continue;
-		}
-		event.kind = EVENT_THREAD;
-		event.name = stat.name;
 		event_send(sink, &event);
 		bool is_first;
 		map_insert(&announced, event.pid, &is_first);
 		if (is_first)
 			announce_mappings(&event, sink);
+	}
+}
+
+void roster_prune(struct roster *roster, int64_t time_ns, const struct event_sink *sink)
+{
+	AUTO_VEC VEC(struct event) exits = {};
+	map_for_each(thread, &roster->threads) {
+		struct event event = { EVENT_EXIT, time_ns, thread->value, thread->key };
+		struct proc_stat stat;
+		if (!read_live_thread(&event, &stat))
+			vec_push(&exits, event);
 	}
 	vec_for_each(exit, &exits)
 		roster_filter(roster, exit, sink);

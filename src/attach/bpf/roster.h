@@ -29,5 +29,7 @@ void roster_filter(struct roster *roster, const struct event *event, const struc
 // fit in the ring. False if the thread is not known and has gone.
 bool roster_admit(struct roster *roster, const struct event *event, const struct event_sink *sink);
 
-// After events were lost, reads the threads and mappings from /proc again.
+// After events were lost, reads the threads' names and the mappings from /proc again.
 void roster_refresh(struct roster *roster, int64_t time_ns, const struct event_sink *sink);
+// And this, once the stream has caught up with the present, ends the threads that have gone.
+void roster_prune(struct roster *roster, int64_t time_ns, const struct event_sink *sink);

@@ -29,8 +29,9 @@ struct stack_copy {
 
 struct range_copy {
 	struct stack_copy *copy;
-	__u64 avma, end_avma;
 	__u64 offset;
+	// What is left to copy. They move up as each is done, so that there is no index to verify.
+	struct captured_range ranges[CAPTURED_RANGES];
 };
 
 // Returns how many bytes stack_copy_write() will need. The task must have a user stack.
@@ -55,11 +56,11 @@ static __always_inline long copy_piece_of(struct range_copy *range, __u32 bytes)
 	__u64 *piece = bpf_dynptr_data(&copy->record, range->offset, bytes);
 	if (!piece)
 		return 1;
-	if (plan_read(&copy->plan, piece, bytes, range->avma) != 0) {
+	if (plan_read(&copy->plan, piece, bytes, range->ranges[0].start_avma) != 0) {
 		*piece = MISSING_PIECE_MARK;
 		copy->plan.layout.has_missing_pieces = true;
 	}
-	range->avma += bytes;
+	range->ranges[0].start_avma += bytes;
 	range->offset += bytes;
 	return 0;
 }
@@ -67,25 +68,33 @@ static __always_inline long copy_piece_of(struct range_copy *range, __u32 bytes)
 // No piece crosses into another page, because one that was never touched cannot be read.
 static long copy_piece(__u32 step, struct range_copy *range)
 {
-	__u64 bytes = MIN(range->end_avma - range->avma,
-			  CAPTURE_PAGE_BYTES - range->avma % CAPTURE_PAGE_BYTES);
+	struct captured_range *ranges = range->ranges;
+	__u64 avma = ranges[0].start_avma;
+	__u64 bytes =
+		MIN(ranges[0].end_avma - avma, CAPTURE_PAGE_BYTES - avma % CAPTURE_PAGE_BYTES);
 	if (bytes >= CAPTURE_PAGE_BYTES)
 		return copy_piece_of(range, CAPTURE_PAGE_BYTES);
 	if (bytes >= MIDDLE_PIECE_BYTES)
 		return copy_piece_of(range, MIDDLE_PIECE_BYTES);
-	return bytes ? copy_piece_of(range, CAPTURE_GRAIN_BYTES) : 1;
+	if (bytes > 0)
+		return copy_piece_of(range, CAPTURE_GRAIN_BYTES);
+	ranges[0] = ranges[1];
+	ranges[1] = ranges[2];
+	ranges[2].start_avma = ranges[2].end_avma = avma;
+	return ranges[0].start_avma == ranges[0].end_avma;
 }
 
 static __always_inline void copy_ranges(struct stack_copy *copy, __u64 offset)
 {
 	struct range_copy range = { .copy = copy, .offset = offset };
+	__u64 max_steps = CAPTURED_RANGES;
 	for (int i = 0; i < CAPTURED_RANGES; i++) {
 		const struct captured_range *captured = &copy->plan.layout.ranges[i];
-		range.avma = captured_range_base(captured);
-		range.end_avma = captured->end_avma;
-		bpf_loop(captured_range_bytes(captured) / CAPTURE_GRAIN_BYTES, copy_piece, &range,
-			 0);
+		range.ranges[i].start_avma = captured_range_base(captured);
+		range.ranges[i].end_avma = captured->end_avma;
+		max_steps += captured_range_bytes(captured) / CAPTURE_GRAIN_BYTES;
 	}
+	bpf_loop(max_steps, copy_piece, &range, 0);
 }
 
 // A return probe, whoever set it, replaces a return address with that of the kernel's trampoline.

@@ -56,6 +56,11 @@ void wait_calls_destroy(struct wait_calls *calls)
 	free(calls);
 }
 
+void wait_calls_stop(struct wait_calls *calls)
+{
+	wait_calls_bpf__detach(calls->programs);
+}
+
 int wait_calls_wake_fd(const struct wait_calls *calls)
 {
 	return calls->ring.wake_fd;

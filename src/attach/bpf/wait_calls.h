@@ -17,6 +17,9 @@ MUST_USE struct error *wait_calls_create(struct backend *backend, int64_t thresh
 					 struct wait_calls **calls);
 void wait_calls_destroy(struct wait_calls *calls);
 
+// Stops watching; what is known so far can still be read.
+void wait_calls_stop(struct wait_calls *calls);
+
 // Readable when visits should be read soon.
 int wait_calls_wake_fd(const struct wait_calls *calls);
 void wait_calls_read(struct wait_calls *calls, int64_t until_ns,

@@ -124,32 +124,46 @@ static __noinline bool copy_own_wait(struct task_struct *task, struct traced_tas
 	return true;
 }
 
+// Returns whether to copy the stack, and sets the slot: to keep it in if so, or else to borrow
+// from. It is not static, so that the verifier follows its branches apart from those of the copy.
+__noinline int choose_copy(struct wait_tracker *tracker, __u64 site)
+{
+	if (!tracker)
+		return false;
+	bool is_furious;
+	bool is_near = tick_is_near(tracker, &is_furious);
+	__u64 now_ns = tracker->wait.since_ns;
+	__u64 slot = site % WAIT_SLOTS;
+	if (!is_near) {
+		if (tracker->slots[slot].site == site && now_ns < tracker->slots[slot].stale_ns) {
+			tracker->wait.slot = slot;
+			return false;
+		}
+		if (tracker->spare_copies == 0)
+			return false;
+		tracker->spare_copies--;
+	}
+	if (is_furious) {
+		tracker->wait.slot = slot;
+		tracker->slots[slot].site = site;
+		tracker->slots[slot].stale_ns = now_ns + SLOT_LIFE_TICKS * wall_period_ns;
+	}
+	return true;
+}
+
 static __always_inline void switch_out(struct task_struct *task, struct traced_task *traced,
 				       enum thread_state state, __u64 now_ns)
 {
 	struct wait_tracker *tracker = &traced->waits;
 	tracker->untold_ns = 0;
 	begin_wait(tracker, now_ns, state);
-	bool is_furious;
-	bool is_near = tick_is_near(tracker, &is_furious);
-
-	__u64 site = site_of(task);
-	__u64 slot = site % WAIT_SLOTS;
-	bool has_slot = tracker->slots[slot].site == site && now_ns < tracker->slots[slot].stale_ns;
-	if (is_furious)
-		tracker->wait.slot = slot;
-	if (is_near || (!has_slot && tracker->spare_copies > 0)) {
-		tracker->spare_copies -= !is_near;
-		if (copy_own_wait(task, traced)) {
-			if (tracker->wait.slot != SLOT_NONE) {
-				tracker->slots[slot].site = site;
-				tracker->slots[slot].stale_ns =
-					now_ns + SLOT_LIFE_TICKS * wall_period_ns;
-			}
+	if (choose_copy(tracker, site_of(task))) {
+		if (copy_own_wait(task, traced))
 			return;
-		}
+		// What user space has in that slot is of another site.
+		tracker->slots[tracker->wait.slot % WAIT_SLOTS].stale_ns = 0;
+		tracker->wait.slot = SLOT_NONE;
 	}
-	tracker->wait.slot = has_slot ? slot : SLOT_NONE;
 	leave_untold(tracker);
 }
 

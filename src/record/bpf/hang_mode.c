@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "record/bpf/loop_watch.h"
+#include "record/probe/heartbeat.h"
 
 enum {
 	// Threads are checked at most this often within the threshold, however many fall due.
@@ -20,6 +21,7 @@ struct hang_finder {
 	bool is_attaching;	  // threads announced now were found running
 	int timer_fd;
 	int64_t next_check_ns;
+	int64_t stop_ns; // no return to a loop is seen after this
 };
 
 static struct hang_finder *finder_of(struct mode *mode)
@@ -45,11 +47,28 @@ static void receive_visit(void *context, const struct wait_visit *visit)
 			 visit);
 }
 
+static void receive_beat(void *context, pid_t pid, pid_t tid, int64_t time_ns)
+{
+	struct hang_finder *finder = context;
+	if (pid != 0) {
+		struct absence *absence = &watch_of(finder, pid, tid)->absence;
+		absence_end(&finder->hangs, absence, time_ns);
+		absence->since_ns = time_ns;
+		return;
+	}
+	// Beats were lost, so a gap proves nothing.
+	map_for_each(entry, &finder->watches) {
+		struct absence *absence = &((struct loop_watch *)entry->pointer)->absence;
+		if (!absence->is_hang)
+			absence->since_ns = 0;
+	}
+}
+
 static void check_thread(struct hang_finder *finder, struct loop_watch *watch, int64_t time_ns)
 {
 	if (finder->calls)
 		loop_watch_update(watch, &finder->hangs, finder->calls, time_ns);
-	absence_extend(&finder->hangs, &watch->absence, time_ns);
+	absence_extend(&finder->hangs, &watch->absence, MIN(time_ns, finder->stop_ns));
 }
 
 static void schedule_check(struct hang_finder *finder, int64_t time_ns)
@@ -80,6 +99,8 @@ static void advance(struct mode *mode, int64_t time_ns)
 	struct hang_finder *finder = finder_of(mode);
 	if (finder->calls)
 		wait_calls_read(finder->calls, time_ns, receive_visit, finder);
+	else
+		heartbeat_advance(time_ns);
 	int64_t now_ns = clock_now_ns();
 	if (time_ns >= finder->next_check_ns) {
 		check_threads(finder, time_ns);
@@ -102,7 +123,7 @@ static void end_thread(struct hang_finder *finder, pid_t tid, const struct event
 	if (!watch)
 		return;
 	check_thread(finder, watch, cause->time_ns);
-	absence_end(&finder->hangs, &watch->absence, cause->time_ns);
+	absence_end(&finder->hangs, &watch->absence, MIN(cause->time_ns, finder->stop_ns));
 	// After an exec, what the kernel has under this number may already be the new image's.
 	if (watch->reports > 0 && !(cause->kind == EVENT_EXEC && tid == cause->pid))
 		wait_calls_forget_thread(finder->calls, tid);
@@ -153,8 +174,18 @@ static struct error *start(struct mode *mode)
 {
 	struct hang_finder *finder = finder_of(mode);
 	finder->is_attaching = false;
+	if (!finder->calls)
+		heartbeat_listen((struct heartbeat_listener){ receive_beat, finder });
 	schedule_check(finder, clock_now_ns());
 	return NULL;
+}
+
+static void stop(struct mode *mode)
+{
+	struct hang_finder *finder = finder_of(mode);
+	finder->stop_ns = clock_now_ns();
+	if (finder->calls)
+		wait_calls_stop(finder->calls);
 }
 
 static void destroy(struct mode *mode)
@@ -192,6 +223,7 @@ static struct error *create(struct recorder *recorder, struct mode **mode)
 {
 	struct hang_finder *finder = xcalloc(1, sizeof(*finder));
 	finder->mode.ops = &hang_mode;
+	finder->stop_ns = INT64_MAX;
 	finder->hangs = (struct hangs){ recorder, recorder_options(recorder)->hang_threshold_ns };
 	struct error *error = set_up(finder);
 	if (error)
@@ -214,5 +246,6 @@ const struct mode_ops hang_mode = {
 	.observe = observe,
 	.flush = flush,
 	.rotate = rotate,
+	.stop = stop,
 	.destroy = destroy,
 };

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 // Runs spin() on stacks that are hard to copy. Usage: stacks KIND [NUMBER].
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
 #include <pthread.h>
@@ -7,6 +8,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 
@@ -148,6 +150,34 @@ FRAME static void run_faults(void)
 	free((char *)memory);
 }
 
+FRAME static void call_late_library(void)
+{
+	double (*function)(double) =
+		(double (*)(double))dlsym(dlopen("libm.so.6", RTLD_NOW), "tgamma");
+	double until = seconds_on(CLOCK_THREAD_CPUTIME_ID) + 0.2;
+	while (seconds_on(CLOCK_THREAD_CPUTIME_ID) < until) {
+		for (int i = 0; i < 1000; i++)
+			function(10.5);
+	}
+}
+
+// Fills one CPU's ring with mappings, so that the one that matters is lost.
+FRAME static void run_flood(void)
+{
+	cpu_set_t cpus;
+	CPU_ZERO(&cpus);
+	CPU_SET(sched_getcpu(), &cpus);
+	sched_setaffinity(0, sizeof(cpus), &cpus);
+	say_ready();
+	wait_for_go();
+	for (long i = 0; i < number; i++)
+		munmap(mmap(NULL, 4096, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
+	call_late_library();
+	puts("done");
+	fflush(stdout);
+	wait_for_go();
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -162,6 +192,7 @@ int main(int argc, char **argv)
 		{ "brief-threads", run_brief_threads },
 		{ "thread-exec", run_thread_exec },
 		{ "faults", run_faults },
+		{ "flood", run_flood },
 	};
 	number = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
 	for (size_t i = 0; argc > 1 && i < sizeof(kinds) / sizeof(kinds[0]); i++) {

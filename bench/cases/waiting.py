@@ -1,0 +1,76 @@
+"""What wall time and hangs cost, and how long it takes to attach to many threads."""
+
+import os
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from harness import CPROF, Row, Word, alternate, build, measure, need, output, running, words
+
+SHORT_S, LONG_S = 2, 12
+
+
+def idle_threads(crowd: Path) -> Iterator[Row]:
+    """The difference of two runs leaves the cost of a second, without that of starting."""
+    with running(crowd, 1000) as target:
+        for backend in "bpf", "perf", "ptrace":
+            cpu_s, size = [], []
+            for seconds in SHORT_S, LONG_S:
+                cpu_s.append(measure(CPROF, "record", "--wall", "--backend", backend, "-F", 999,
+                                     "-d", seconds, "-p", target.pid).cpu_s)
+                size.append(Path("profile.cprof").stat().st_size)
+            minutes = (60 - SHORT_S) / (LONG_S - SHORT_S)
+            share = (cpu_s[0] + (cpu_s[1] - cpu_s[0]) * minutes) / 60
+            minute_bytes = size[0] + (size[1] - size[0]) * minutes
+            what = f"1,000 idle threads at 999 Hz, scaled to a minute, {backend}"
+            yield Row(f"{what}: CPU", f"{share:.2%} of a core", "", "2%", share < 0.02)
+            yield Row(f"{what}: file", f"{minute_bytes / 1e3:.0f} KB", "", "1 MB",
+                      minute_bytes < 1e6)
+
+
+def trial(*command: Word) -> Callable[[], float]:
+    return lambda: float(output(*command))
+
+
+def ping_pong() -> Iterator[Row]:
+    program = build("tests/programs/bpf/ping_pong.c")
+    first_cpu = min(os.sched_getaffinity(0))
+    pinned: list[Word] = [need("taskset"), "-c", first_cpu]
+    for where, prefix in {"on any CPUs": [], "on one CPU": pinned}.items():
+        command: list[Word] = [*prefix, program, 2]
+        alone_ns, sampled_ns = alternate(
+            trial(*command), trial(CPROF, "record", "--wall", "--backend", "bpf", "--", *command))
+        slowdown = sampled_ns / alone_ns - 1
+        yield Row(f"Pipe ping-pong {where} under --wall, bpf",
+                  f"{sampled_ns / 1e3:.1f} µs ({slowdown:+.0%})",
+                  f"alone: {alone_ns / 1e3:.1f} µs", "+15%", slowdown < 0.15)
+
+
+def system_calls() -> Iterator[Row]:
+    program = build("bench/programs/system_calls.c")
+    for call, what in ("getppid", "Any system call"), ("epoll_wait", "A loop's wait call"):
+        alone_ns, watched_ns = alternate(
+            trial(program, call), trial(CPROF, "record", "--hangs", "1s", "--", program, call))
+        yield Row(f"{what} under --hangs", f"{watched_ns:.0f} ns", f"alone: {alone_ns:.0f} ns")
+
+
+def seconds_to_attach(pid: int) -> float:
+    start = time.monotonic()
+    command = words([CPROF, "record", "--backend", "bpf", "-p", pid])
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as recording:
+        assert recording.stderr and "cprof: recording" in recording.stderr.readline()
+        seconds = time.monotonic() - start
+        recording.terminate()
+        recording.communicate()
+    return seconds
+
+
+def run() -> Iterator[Row]:
+    crowd = build("tests/programs/bpf/crowd.c")
+    yield from idle_threads(crowd)
+    yield from ping_pong()
+    yield from system_calls()
+    with running(crowd, 5000) as target:
+        [seconds] = alternate(lambda: seconds_to_attach(target.pid))
+    yield Row("Attaching to 5,000 threads, bpf", f"{seconds * 1e3:.0f} ms", "", "1 s", seconds < 1)
