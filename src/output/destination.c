@@ -94,12 +94,13 @@ static char *temporary_name(void)
 // and not every file system can make one.
 static int create_temporary(struct destination *destination)
 {
-	int fd = access("/proc/self/fd", X_OK) == 0 ? place_create_file(&destination->place, NULL)
-						    : -1;
+	int fd = access("/proc/self/fd", X_OK) == 0
+			 ? create_private_file(destination->place.folder_fd, NULL)
+			 : -1;
 	if (fd >= 0)
 		return fd;
 	AUTO_FREE char *name = temporary_name();
-	fd = place_create_file(&destination->place, name);
+	fd = create_private_file(destination->place.folder_fd, name);
 	if (fd >= 0)
 		destination->temporary_name = TAKE(name);
 	return fd;
@@ -217,11 +218,7 @@ static int create_recording(const struct place *place)
 	if (place->kind == PLACE_FILE &&
 	    renameat(place->folder_fd, place->name, place->folder_fd, old_name) < 0)
 		return -1;
-	int fd = place_create_file(place, place->name);
-	// The lock tells readers that the file is still growing, not cut short.
-	if (fd >= 0)
-		fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK });
-	return fd;
+	return create_recording_file(place->folder_fd, place->name);
 }
 
 struct error *recording_open(const char *path, int *fd)

@@ -132,11 +132,19 @@ int place_open_stream(const struct place *place)
 	return openat(place->folder_fd, place->name, O_WRONLY | O_NOCTTY | O_CLOEXEC | flags);
 }
 
-int place_create_file(const struct place *place, const char *name)
+int create_private_file(int folder_fd, const char *name)
 {
 	int flags = name ? O_CREAT | O_EXCL : O_TMPFILE;
-	int fd = openat(place->folder_fd, name ?: ".", O_WRONLY | O_CLOEXEC | flags, 0600);
+	int fd = openat(folder_fd, name ?: ".", O_WRONLY | O_CLOEXEC | flags, 0600);
 	if (fd >= 0)
 		give_to_invoking_user(fd);
+	return fd;
+}
+
+int create_recording_file(int folder_fd, const char *name)
+{
+	int fd = create_private_file(folder_fd, name);
+	if (fd >= 0)
+		fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK });
 	return fd;
 }

@@ -26,9 +26,11 @@ MUST_USE struct error *place_find(const char *path, struct place *place);
 
 // These return a descriptor, or -1 with errno set.
 int place_open_stream(const struct place *place);
-// A new private file beside the place, which under sudo belongs to the user who ran it. With a NULL
-// name it has none.
-int place_create_file(const struct place *place, const char *name);
+// A new private file, which under sudo belongs to the user who ran it. With a NULL name it has
+// none.
+int create_private_file(int folder_fd, const char *name);
+// The same, with a lock that tells readers that it is still growing, not cut short.
+int create_recording_file(int folder_fd, const char *name);
 
 // Under sudo, gives the file or folder to the user who ran it.
 void give_to_invoking_user(int fd);

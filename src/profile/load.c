@@ -14,6 +14,7 @@
 #include "base/units.h"
 #include "profile/chunk.h"
 #include "profile/merge.h"
+#include "profile/metric.h"
 #include "profile/readers.h"
 #include "profile/schema.h"
 
@@ -30,6 +31,7 @@ struct source {
 struct loader {
 	const struct load_options *options;
 	VEC(struct source) sources;
+	char *metric; // the default one of the input that was merged last
 };
 
 static void loader_deinit(struct loader *loader)
@@ -39,6 +41,7 @@ static void loader_deinit(struct loader *loader)
 		profile_destroy(source->profile);
 	}
 	vec_free(&loader->sources);
+	free(loader->metric);
 }
 
 // Under --strict the flaw is an error; otherwise it is a warning.
@@ -147,7 +150,8 @@ static struct error *survey_folder(struct loader *loader, const char *folder)
 			"%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", entry->d_name);
 		AUTO_CLOSE int fd = -1;
 		error = open_in_folder(path, &fd);
-		if (fd >= 0)
+		// A daemon has only just made an empty one.
+		if (fd >= 0 && lseek(fd, 0, SEEK_END) > 0 && lseek(fd, 0, SEEK_SET) == 0)
 			error = survey_file(loader, fd, path, true);
 		// One bad file does not hide the others.
 		if (error && error->os_errno != EACCES)
@@ -220,6 +224,29 @@ static struct span whole_span(const struct loader *loader)
 	return whole;
 }
 
+// Plain counts of samples go with the timer's.
+static bool is_like_time(const char *metric)
+{
+	return text_equal(metric, "cpu") || text_equal(metric, "wall") ||
+	       text_equal(metric, "samples");
+}
+
+// A report shows one metric, so an input that lacks it would vanish without a word.
+static void warn_of_other_metric(struct loader *loader, const struct source *source)
+{
+	struct metric metrics[MOST_METRICS];
+	profile_metrics(source->profile, metrics);
+	const char *earlier = loader->metric;
+	if (earlier && !text_equal(earlier, metrics->name) &&
+	    !(is_like_time(earlier) && is_like_time(metrics->name)) &&
+	    !loader->options->quiet_if_unfinished)
+		log_warning("%s measures %s, and the input before it %s; --metric chooses which to "
+			    "show",
+			    source->path, metrics->name, earlier);
+	free(loader->metric);
+	loader->metric = xstrdup(metrics->name);
+}
+
 static struct error *merge_sources(struct loader *loader, struct span whole,
 				   struct time_window window, struct profile **profile)
 {
@@ -231,8 +258,10 @@ static struct error *merge_sources(struct loader *loader, struct span whole,
 			continue;
 		struct error *error = source->profile ? NULL : read_source(loader, source);
 		TRY(error && source->in_folder ? complain(loader, error) : error);
-		if (source->profile)
-			TRY(merger_add(merger, TAKE(source->profile)));
+		if (!source->profile)
+			continue;
+		warn_of_other_metric(loader, source);
+		TRY(merger_add(merger, TAKE(source->profile)));
 	}
 	*profile = merger_finish(merger);
 	if (*profile)

@@ -12,11 +12,13 @@
 
 // How far apart the two halves of one hang may seem, since files are placed by the wall clock.
 #define HANG_JOIN_NS (50 * NS_PER_MS)
+#define LATE_SAMPLE_NS (2 * NS_PER_SECOND)
 
 struct run {
 	struct map processes; // the latest with each pid
 	// Each file states the whole of the live heap and of its peak, so only the latest counts.
 	VEC(struct profile_tally) heap;
+	int64_t heap_offset_ns;
 };
 
 struct merger {
@@ -101,6 +103,14 @@ static void merge_meta(struct profile *result, const struct part *part)
 	meta->damaged_parts += added.damaged_parts;
 }
 
+// Whether a task that ended at `end_ns`, as far as the result knows, is the one that the part has
+// from `start_ns`. One that has just ended may still have its last samples in the next file.
+static bool lives_on(const struct part *part, int64_t end_ns, int64_t start_ns)
+{
+	return end_ns == STILL_RUNNING ||
+	       (start_ns <= 0 && end_ns > part->offset_ns - LATE_SAMPLE_NS);
+}
+
 static void merge_process(struct merger *merger, const struct part *part, uint32_t index)
 {
 	const struct profile_process *added = &part->profile->processes.items[index];
@@ -108,7 +118,7 @@ static void merge_process(struct merger *merger, const struct part *part, uint32
 	const struct map_entry *known =
 		part->run ? map_find(&part->run->processes, (uint32_t)added->pid) : NULL;
 	bool goes_on =
-		known && processes->items[known->value].end_ns == STILL_RUNNING &&
+		known && lives_on(part, processes->items[known->value].end_ns, added->start_ns) &&
 		processes->items[known->value].name == copy_string(part->copier, added->name);
 	if (goes_on)
 		copier_join_process(part->copier, index, known->value);
@@ -128,7 +138,8 @@ static void merge_thread(struct merger *merger, const struct part *part, uint32_
 	struct map_entry *known = map_insert(
 		&merger->threads, key_pair(copy_process(part->copier, added->process), added->tid),
 		&is_new);
-	bool goes_on = part->run && !is_new && threads->items[known->value].end_ns == STILL_RUNNING;
+	bool goes_on = part->run && !is_new &&
+		       lives_on(part, threads->items[known->value].end_ns, added->start_ns);
 	if (goes_on)
 		copier_join_thread(part->copier, index, known->value);
 	known->value = copy_thread(part->copier, index);
@@ -159,8 +170,11 @@ static void merge_hang(struct merger *merger, const struct part *part, struct pr
 
 static void merge_tallies(struct profile *result, const struct part *part)
 {
-	if (part->run)
+	// Files that begin together are parts of one, as filtering makes them.
+	if (part->run && part->offset_ns > part->run->heap_offset_ns) {
 		part->run->heap.count = 0;
+		part->run->heap_offset_ns = part->offset_ns;
+	}
 	vec_for_each(added, &part->profile->tallies) {
 		struct profile_tally tally = copy_tally(part->copier, *added);
 		tally.time_ns = shift(part, tally.time_ns);
