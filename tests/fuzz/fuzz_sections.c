@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: MIT
+// The contents of a .cprof chunk, which checksums would hide from the fuzzer. The first byte says
+// whether an earlier chunk was lost.
+#include "profile/chunk.h"
+#include "reading.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	if (size == 0)
+		return 0;
+	SCOPED(buffer_deinit) struct buffer file = {};
+	buffer_add(&file, FILE_MAGIC, FILE_MAGIC_BYTES);
+	buffer_add_u32(&file, FILE_VERSION);
+	struct chunk_header header = {
+		.kind = CHUNK_RECORDS,
+		.sequence = data[0] & 1,
+		.stored_bytes = size - 1,
+		.content_bytes = size - 1,
+		.payload_crc = chunk_crc(data + 1, size - 1),
+	};
+	chunk_header_write(&header, &file);
+	buffer_add(&file, data + 1, size - 1);
+	read_and_use(read_recording, file.data, file.size);
+	return 0;
+}
