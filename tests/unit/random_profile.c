@@ -2,6 +2,7 @@
 #include "random_profile.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/mman.h>
 
 #include "base/clock.h"
@@ -164,9 +165,10 @@ static void describe_row(const struct profile *profile, enum record_kind kind, s
 	for (const struct field *field = schemas[kind].fields; field->name; field++) {
 		uint64_t value = field_get(field, schema_row(profile, kind, index));
 		if (field->type == FIELD_STRING)
-			buffer_printf(out, " %s='%s'", field->name, profile_text(profile, value));
+			buffer_add_text(out, profile_text(profile, value));
 		else
-			buffer_printf(out, " %s=%" PRIu64, field->name, value);
+			out->size += sprintf((char *)buffer_reserve(out, 24), "%" PRIu64, value);
+		buffer_add_u8(out, '|');
 	}
 }
 
