@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Captures stacks from a command, then unwinds them all with cprof's unwinder and with libdwfl's,
 // each with its caches warm. Usage: bench-unwinding COMMAND...
-// Prints: stacks, frames, stacks on which the two agree, and each one's nanoseconds for a frame.
+// Prints: stacks, frames, stacks on which the two agree, and each one's nanoseconds for a frame,
+// first with the stacks' bytes in the CPU's cache and then with them in main memory.
 #include <elfutils/libdwfl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -18,7 +19,7 @@
 enum {
 	STACKS = 1000,
 	PERIOD_US = 4000,
-	ROUNDS = 9,
+	ROUNDS = 7,
 };
 
 static pid_t pid;
@@ -142,24 +143,39 @@ static bool walks_agree(const struct snapshot *snapshot)
 	return true;
 }
 
-static int compare_doubles(const void *a, const void *b)
+// Stands for a backend that has only just copied the stack on this CPU.
+static void touch(const struct stack_range *range)
 {
-	return COMPARE(*(const double *)a, *(const double *)b);
+	for (size_t at = 0; at < range->size; at += 64)
+		(void)((const volatile uint8_t *)range->bytes)[at];
 }
 
-static double median_ns_per_frame(size_t (*walk)(const struct snapshot *), size_t *frames)
+static int compare_times(const void *a, const void *b)
 {
-	double results[ROUNDS];
+	return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+// Each round takes every stack once, in order, and each stack counts with its median time.
+static double ns_per_frame(size_t (*walk)(const struct snapshot *), bool from_cache)
+{
+	static int64_t times_ns[STACKS][ROUNDS];
+	size_t frames = 0;
 	for (int round = 0; round < ROUNDS; round++) {
-		*frames = 0;
-		int64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-		vec_for_each(snapshot, &snapshots)
-			*frames += walk(snapshot);
-		results[round] = (double)(clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) /
-				 (double)*frames;
+		frames = 0;
+		for (size_t i = 0; i < snapshots.count; i++) {
+			if (from_cache)
+				touch(&snapshots.items[i].ranges[0]);
+			int64_t start_ns = clock_now_ns();
+			frames += walk(&snapshots.items[i]);
+			times_ns[i][round] = clock_now_ns() - start_ns;
+		}
 	}
-	qsort(results, ROUNDS, sizeof(*results), compare_doubles);
-	return results[ROUNDS / 2];
+	int64_t total_ns = 0;
+	for (size_t i = 0; i < snapshots.count; i++) {
+		qsort(times_ns[i], ROUNDS, sizeof(int64_t), compare_times);
+		total_ns += times_ns[i][ROUNDS / 2];
+	}
+	return (double)total_ns / (double)frames;
 }
 
 static void add_mapping(void *context, const struct mapping_info *mapping, bool executable)
@@ -182,12 +198,16 @@ int main(int argc, char **argv)
 		fprintf(stderr, "could not capture stacks from %s\n", argv[1]);
 		return 1;
 	}
-	size_t agreeing = 0, frames, peer_frame_count;
-	vec_for_each(snapshot, &snapshots)
+	size_t agreeing = 0, frames = 0;
+	vec_for_each(snapshot, &snapshots) {
 		agreeing += walks_agree(snapshot);
-	double own_ns = median_ns_per_frame(walk_with_cprof, &frames);
-	double peer_ns = median_ns_per_frame(walk_with_peer, &peer_frame_count);
-	printf("%zu %zu %zu %.2f %.2f\n", snapshots.count, frames, agreeing, own_ns, peer_ns);
+		frames += peer_frames.count;
+	}
+	printf("%zu %zu %zu", snapshots.count, frames, agreeing);
+	for (int from_cache = 1; from_cache >= 0; from_cache--)
+		printf(" %.2f %.2f", ns_per_frame(walk_with_cprof, from_cache),
+		       ns_per_frame(walk_with_peer, from_cache));
+	printf("\n");
 	return 0;
 }
 #else

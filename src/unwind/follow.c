@@ -127,7 +127,7 @@ static bool rule_at_return(const struct arch_table *arch, const struct effects *
 	if (rule->registers[X86_IP].kind == PLACE_UNKNOWN)
 		return false;
 	for (unsigned slot = 0; slot < X86_IP; slot++)
-		if (arch->callee_saved & register_bit(slot))
+		if (slot != X86_SP)
 			rule->registers[slot] = to_place(effects->registers[slot]);
 	return true;
 }

@@ -19,6 +19,9 @@ enum {
 	LIMIT_EXPRESSION_OPERATIONS = 1 << 18,
 	LIMIT_STACK_SWITCHES = 64,
 	SEARCHES_PER_WALK = 8,
+	CACHE_LINE_BYTES = 64,
+	PREFETCHED_BYTES = 1536,
+	PREFETCHED_FRAMES = 256,
 };
 
 struct unwinder {
@@ -388,9 +391,28 @@ static void start(struct progress *progress, struct unwinder *unwinder, struct s
 			snapshot->registers[slot] & unwinder->arch->word_mask;
 }
 
+// Another CPU wrote the copy, and each return address leads to the next, so a walk would wait for
+// memory once a frame. But the outer frames are mostly where they were in the last sample, and the
+// inner ones close to sp, so all of those are fetched at once.
+static void prefetch_stack(const struct unwinder *unwinder, const struct snapshot *snapshot)
+{
+	const struct stack_range *range = &snapshot->ranges[0];
+	if (snapshot->range_count == 0)
+		return;
+	for (size_t offset = 0; offset < MIN(range->size, (size_t)PREFETCHED_BYTES);
+	     offset += CACHE_LINE_BYTES)
+		__builtin_prefetch(range->bytes + offset);
+	for (size_t i = 0; i < MIN(unwinder->frames.count, (size_t)PREFETCHED_FRAMES); i++) {
+		uint64_t offset = unwinder->frames.items[i].slot_avma - range->start_avma;
+		if (offset < range->size)
+			__builtin_prefetch(range->bytes + offset);
+	}
+}
+
 void unwind(struct unwinder *unwinder, struct space *space, const struct snapshot *snapshot,
 	    struct unwound_stack *stack)
 {
+	prefetch_stack(unwinder, snapshot);
 	const struct arch_table *arch = choose_arch(space, snapshot);
 	if (unwinder->generation != space_generation(space) || unwinder->arch != arch)
 		forget_areas(unwinder);
