@@ -8,6 +8,10 @@
 #include "profile/call_tree.h"
 #include "profile/selection.h"
 
+enum {
+	PREFETCH_DISTANCE = 8
+};
+
 // Most stacks appear under one group only, and are found without hashing.
 struct stack_memo {
 	uint32_t group_plus_one;
@@ -263,6 +267,25 @@ static void visit_sample(void *context, const struct profile_sample *sample)
 	walk->visit(walk->context, &entry);
 }
 
+// Samples land all over the tree, so in a long recording the time goes to cache misses. Each
+// stack's memo is asked for well ahead, and its node once the memo has had time to come.
+static void visit_samples(struct entry_walk *walk)
+{
+	const struct view *view = walk->view;
+	const struct view_state *state = view->state;
+	const struct profile_sample *samples = view->profile->samples.items;
+	size_t count = view->profile->samples.count;
+	for (size_t i = 0; i < count; i++) {
+		if (i + 2 * PREFETCH_DISTANCE < count) {
+			__builtin_prefetch(&state->memos[samples[i + 2 * PREFETCH_DISTANCE].stack]);
+			uint32_t node = state->memos[samples[i + PREFETCH_DISTANCE].stack].node;
+			__builtin_prefetch(&view->tree.nodes.items[node].self);
+		}
+		if (view_counts_sample(view, &samples[i]))
+			selection_cut_sample(&state->selection, &samples[i], visit_sample, walk);
+	}
+}
+
 static void visit_tally(const struct entry_walk *walk, const struct profile_tally *tally)
 {
 	int64_t weight = walk->view->metric.unit == METRIC_BYTES ? tally->sum : tally->count;
@@ -289,10 +312,7 @@ void view_for_each_entry(const struct view *view,
 	const struct profile *profile = view->profile;
 	const struct view_state *state = view->state;
 	if (view->metric.is_sampled) {
-		vec_for_each(sample, &profile->samples)
-			if (view_counts_sample(view, sample))
-				selection_cut_sample(&state->selection, sample, visit_sample,
-						     &walk);
+		visit_samples(&walk);
 		return;
 	}
 	vec_for_each(tally, &profile->tallies)
