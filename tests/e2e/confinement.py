@@ -11,6 +11,11 @@ import harness
 CONTAINER = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
 
 
+def program(source, *flags):
+    """A static build, which spares each recording the reading of libc's debug data."""
+    return harness.build(source, "-static", *flags)
+
+
 def as_user(*capabilities):
     """A prefix for harness.run() that runs cprof as an ordinary user with these capabilities.
 

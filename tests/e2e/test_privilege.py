@@ -8,7 +8,7 @@ from pathlib import Path
 import confinement
 import harness
 import pytest
-from confinement import as_user, denying, finish, tell
+from confinement import as_user, denying, finish, program, tell
 
 NO_PERF = ("perf_event_open", "bpf")
 
@@ -29,14 +29,14 @@ def user_backend(request):
 
 
 def test_an_ordinary_user_launches(user_backend):
-    command = ["--backend", user_backend, "--", harness.build("shares.c")]
+    command = ["--backend", user_backend, "--", program("shares.c")]
     stacks = harness.record(*command, prefix=as_user())
     assert stacks.share("main;work") > 0.9 and stacks.complete > 0.95
 
 
 def test_an_ordinary_user_attaches_and_sees_waits(user_backend, spawn):
     prefix = as_user()
-    target = spawn(*harness.AS_NOBODY, harness.build("attaching/hazards.c"), "fragile")
+    target = spawn(*harness.AS_NOBODY, program("attaching/hazards.c"), "fragile")
     command = ["--backend", user_backend, "--wall", "-p", target.pid, "-d", "0.4"]
     stacks = harness.record(*command, prefix=prefix)
     for function in "busy_until_finished", "wait_in_epoll", "wait_for_signal", "wait_on_socket":
@@ -49,7 +49,7 @@ def test_an_ordinary_user_with_little_locked_memory():
     if not users_may_use_perf():
         pytest.skip("perf_event_paranoid keeps ordinary users from perf")
     prefix = ["prlimit", "--memlock=65536", *as_user()]
-    result = harness.run("record", "--", harness.build("shares.c"), prefix=prefix)
+    result = harness.run("record", "--", program("shares.c"), prefix=prefix)
     assert "ulimit -l" in result.stderr
     assert harness.collapsed().share("main;work") > 0.9
 
@@ -57,7 +57,7 @@ def test_an_ordinary_user_with_little_locked_memory():
 @pytest.mark.parametrize("command", ["record", "dump"])
 def test_another_users_process_is_refused(command, spawn):
     prefix = as_user()
-    target = spawn(harness.build("shares.c"), 0)
+    target = spawn(program("shares.c"), 0)
     said = harness.run(command, "-p", target.pid, prefix=prefix, status=1).stderr
     assert "belongs to user 0" in said and "CAP_SYS_PTRACE" in said
     assert not Path("profile.cprof").exists()
@@ -71,7 +71,7 @@ def test_auto_steps_down_to_perf_and_says_so():
 
 
 def test_auto_steps_down_to_ptrace_and_warns():
-    command = ["record", "-q", "--", harness.build("shares.c")]
+    command = ["record", "-q", "--", program("shares.c")]
     (warning,) = harness.run(*command, prefix=denying(*NO_PERF)).stderr.splitlines()
     assert "using the ptrace backend" in warning and "timeout" in warning
     meta = harness.as_json()["meta"]
@@ -82,7 +82,7 @@ def test_auto_steps_down_to_ptrace_and_warns():
 def test_an_ordinary_user_in_a_container_with_seccomp():
     confinement.need_namespaces()
     prefix = [*confinement.CONTAINER, *denying(*NO_PERF, "process_vm_readv"), *as_user()]
-    stacks = harness.record("--wall", "--", harness.build("shares.c"), prefix=prefix)
+    stacks = harness.record("--wall", "--", program("shares.c"), prefix=prefix)
     assert stacks.share("main;work") > 0.9 and backend_used() == "ptrace"
 
 
@@ -102,13 +102,13 @@ def test_with_everything_denied_nothing_runs():
 def test_capabilities_without_root_give_bpf():
     harness.need_backend("bpf")
     prefix = as_user("bpf", "perfmon")
-    stacks = harness.record("--", harness.build("shares.c"), prefix=prefix)
+    stacks = harness.record("--", program("shares.c"), prefix=prefix)
     assert stacks.share("main;work") > 0.9 and backend_used() == "bpf"
 
 
 def test_cap_sys_ptrace_reaches_another_users_process(spawn):
     prefix = as_user("sys_ptrace")
-    target = spawn(harness.build("shares.c"), 0)
+    target = spawn(program("shares.c"), 0)
     stacks = harness.record("--backend", "ptrace", "-p", target.pid, "-d", "0.4", prefix=prefix)
     assert stacks.share("main;work") > 0.9
     assert "heavy" in (text := harness.run("dump", "-p", target.pid, prefix=prefix).stdout) or (
@@ -120,7 +120,7 @@ def test_a_setuid_command_keeps_its_rights(start_recording):
     prefix = as_user()
     if os.statvfs(".").f_flag & os.ST_NOSUID:
         pytest.skip("the scratch folder is mounted nosuid")
-    shutil.copy(harness.build("attaching/hazards.c"), "hazards")
+    shutil.copy(program("attaching/hazards.c"), "hazards")
     os.chown("hazards", 65533, 65533)
     os.chmod("hazards", 0o4755)
     command = ["--backend", "ptrace", "--", "./hazards", "stubborn", 1]

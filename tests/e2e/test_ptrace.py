@@ -7,13 +7,13 @@ from pathlib import Path
 import confinement
 import harness
 import pytest
-from confinement import finish, tell
+from confinement import finish, program, tell
 
 PTRACE = ["--backend", "ptrace", "-F", "500"]
 
 
 def workloads(*flags):
-    return harness.build("attaching/workloads.c", *flags)
+    return program("attaching/workloads.c", *flags)
 
 
 def seconds(stacks, frames):
@@ -48,7 +48,7 @@ def test_threads_that_live_less_than_a_period():
 
 def test_many_short_processes():
     script = 'for i in $(seq 15); do "$0" 0.01; done'
-    stacks = harness.record(*PTRACE, "--", "sh", "-c", script, harness.build("shares.c"))
+    stacks = harness.record(*PTRACE, "--", "sh", "-c", script, program("shares.c"))
     assert seconds(stacks.having("shares"), "main;work") == pytest.approx(0.6, rel=0.25)
     threads = harness.as_json()["threads"]
     assert len({thread["pid"] for thread in threads if thread["name"] == "shares"}) == 15
@@ -59,7 +59,7 @@ def test_another_library_at_the_same_address():
     for name in "first", "other":
         library = harness.build("attaching/plugin.c", "-shared", "-fPIC", f"-DWORK={name}")
         arguments += [library, name]
-    result = harness.run("record", *PTRACE, "--", workloads(), "plugins", *arguments)
+    result = harness.run("record", *PTRACE, "--", harness.build("attaching/workloads.c"), "plugins", *arguments)
     assert len(set(result.stdout.split())) == 1
     stacks = harness.collapsed()
     for name in "first", "other":
@@ -81,7 +81,7 @@ def test_a_deep_stack_is_copied_whole():
 
 
 def test_exec_from_a_thread_into_another_word_size():
-    narrow = harness.build("shares.c", "-m32")
+    narrow = program("shares.c", "-m32")
     stacks = harness.record(*PTRACE, "--", workloads(), "exec-from-thread", narrow, "0.6")
     assert seconds(stacks.having("workloads"), "compute") == pytest.approx(0.3, rel=0.15)
     # The thread's clock goes on across the exec.
@@ -96,7 +96,7 @@ def test_a_launched_commands_daemon_is_followed():
 def test_an_attached_targets_daemon_is_followed_but_no_stranger(spawn, start_recording):
     target = spawn(workloads(), "orphan")
     recording = start_recording(*PTRACE, "-p", target.pid)
-    spawn(harness.build("shares.c"), 0)
+    spawn(program("shares.c"), 0)
     tell(target)
     finish(recording)
     stacks = harness.collapsed()
@@ -128,7 +128,7 @@ def test_a_cgroup(spawn, start_recording):
 
 
 def test_blocked_threads_are_neither_traced_nor_woken(spawn, start_recording):
-    target = spawn(harness.build("waiting/phases.c"), "idle", 3)
+    target = spawn(program("waiting/phases.c"), "idle", 3)
     harness.wait_until(lambda: confinement.states(target.pid) == {"S"}, "the threads to sleep")
     recording = start_recording(*PTRACE, "-p", target.pid)
     assert not confinement.tracers(target.pid)

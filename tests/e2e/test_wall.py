@@ -5,12 +5,13 @@ import os
 import confinement
 import harness
 import pytest
+from confinement import program
 
 RATE = ["--wall", "-F", "999"]
 
 
 def phases(*flags):
-    return harness.build("waiting/phases.c", *flags)
+    return harness.build("waiting/phases.c", *flags) if flags else program("waiting/phases.c")
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,8 @@ enum {
 enum {
 	ALARM_REPEAT_NS = 500000, // in case one comes just before the wait begins
 	STUCK_CHECK_NS = 10000000,
+	EXIT_CHECK_NS = 100000,
+	MOST_EXIT_CHECKS = 1000,
 	ABSENT = -1,
 };
 
@@ -126,32 +128,48 @@ static bool is_running(pid_t tid)
 	return proc_read_stat(tid, tid, &stat) && (stat.state == 'R' || stat.state == 't');
 }
 
-// A signal for the whole process has woken some thread, but `tid` may take it first. The woken one
-// would then fail its call without ever stopping, so it is made to stop.
-static void catch_woken_threads(struct stopper *stopper, pid_t tid)
+static bool process_has_signal(pid_t tid)
 {
 	struct __ptrace_peeksiginfo_args first = { .flags = PTRACE_PEEKSIGINFO_SHARED, .nr = 1 };
 	siginfo_t signal;
-	if (stopper->guarded.count == 0 || ptrace(PTRACE_PEEKSIGINFO, tid, &first, &signal) <= 0)
-		return;
-	for (size_t i = stopper->guarded.count; i-- > 0;)
-		if (is_running(stopper->guarded.items[i]))
-			stopper_request(stopper, stopper->guarded.items[i]);
+	return ptrace(PTRACE_PEEKSIGINFO, tid, &first, &signal) > 0;
+}
+
+// A thread that is let go may take a signal for which another was woken. The woken one would then
+// fail its call without ever stopping, so it is made to stop.
+static void catch_woken_threads(struct stopper *stopper)
+{
+	vec_for_each(tid, &stopper->guarded)
+		if (is_running(*tid))
+			stopper_request(stopper, *tid);
+}
+
+static bool guards_are_needed(const struct stopper *stopper)
+{
+	vec_for_each(tid, &stopper->awaited)
+		if (!pid_list_contains(&stopper->guarded, *tid))
+			return true;
+	return false;
 }
 
 static void serve_stop(struct stopper *stopper, pid_t tid, int status)
 {
 	bool awaited = take_from(&stopper->awaited, tid);
-	take_from(&stopper->guarded, tid);
+	bool guarded = take_from(&stopper->guarded, tid);
 	struct stopped_thread thread;
 	bool wanted = examine(tid, &thread) && awaited;
 	if (wanted)
 		stopper->copy(stopper->context, &thread);
-	catch_woken_threads(stopper, tid);
-	// The kernel itself puts a thread of a stopped process back to sleep.
-	uintptr_t signal = status >> 8 == PTRACE_EVENT_STOP ? 0 : status;
-	if (ptrace(PTRACE_DETACH, tid, NULL, (void *)signal) < 0)
-		vec_push(&stopper->guarded, tid); // it was killed, and its end is still to come
+	if (!guarded && stopper->guarded.count > 0 && process_has_signal(tid))
+		catch_woken_threads(stopper);
+	bool has_signal = status >> 8 != PTRACE_EVENT_STOP;
+	void *signal = (void *)(uintptr_t)(has_signal ? status : 0);
+	// On detaching, the kernel itself puts a thread of a stopped process back to sleep.
+	bool process_stops = !has_signal && (status & 0xff) != SIGTRAP;
+	guarded = guarded && !process_stops && guards_are_needed(stopper);
+	// Failure means that it was killed, and its end is still to be served.
+	if (ptrace(guarded ? PTRACE_CONT : PTRACE_DETACH, tid, NULL, signal) < 0 || guarded)
+		vec_push(&stopper->guarded, tid);
 	if (wanted)
 		stopper->copied(stopper->context, &thread);
 }
@@ -230,7 +248,7 @@ int stopper_request(struct stopper *stopper, pid_t tid)
 {
 	if (is_awaited(stopper, tid))
 		return 0;
-	if (!take_from(&stopper->guarded, tid) && ptrace(PTRACE_SEIZE, tid, NULL, NULL) < 0)
+	if (!pid_list_contains(&stopper->guarded, tid) && ptrace(PTRACE_SEIZE, tid, NULL, NULL) < 0)
 		return -errno;
 	// This fails only for a thread that has just died, and then its end is served.
 	ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
@@ -240,7 +258,8 @@ int stopper_request(struct stopper *stopper, pid_t tid)
 
 void stopper_guard(struct stopper *stopper, pid_t tid)
 {
-	if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0)
+	if (!pid_list_contains(&stopper->guarded, tid) &&
+	    (is_awaited(stopper, tid) || ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0))
 		vec_push(&stopper->guarded, tid);
 }
 
@@ -255,6 +274,7 @@ void stopper_defer_suspension(bool defer)
 struct shift {
 	struct stopper *stopper;
 	void (*body)(void *context);
+	pid_t tid;
 	struct error *error;
 };
 
@@ -267,7 +287,7 @@ static void *work_shift(void *argument)
 	struct shift *shift = argument;
 	struct stopper *stopper = shift->stopper;
 	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMIN };
-	event._sigev_un._tid = syscall(SYS_gettid);
+	event._sigev_un._tid = shift->tid = syscall(SYS_gettid);
 	if (timer_create(CLOCK_MONOTONIC, &event, &stopper->alarm) < 0) {
 		shift->error = error_os(errno, "cannot create a timer");
 		return NULL;
@@ -291,5 +311,10 @@ struct error *stopper_run(struct stopper *stopper, void (*body)(void *context))
 	pthread_t thread;
 	TRY(thread_start("cprof-tracer", work_shift, &shift, &thread));
 	pthread_join(thread, NULL);
+	// A join returns a moment before the kernel lets go of the thread's tracees.
+	struct timespec pause = clock_timespec(EXIT_CHECK_NS);
+	for (int i = 0; i < MOST_EXIT_CHECKS && syscall(SYS_tgkill, getpid(), shift.tid, 0) == 0;
+	     i++)
+		nanosleep(&pause, NULL);
 	return shift.error;
 }

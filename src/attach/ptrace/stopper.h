@@ -18,7 +18,7 @@ struct stopper {
 	struct launch *launch; // or NULL
 
 	struct pid_list awaited; // asked to stop
-	struct pid_list guarded; // traced, but not asked to stop
+	struct pid_list guarded; // traced for the sake of another; some may be awaited too
 	timer_t alarm;
 };
 
