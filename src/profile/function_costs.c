@@ -51,13 +51,6 @@ static struct charge charge_caller(const struct row_sums *sums, uint32_t node)
 	return charge_function(sums, sums->view->tree.nodes.items[node].parent);
 }
 
-static struct charge charge_callee(const struct row_sums *sums, uint32_t node)
-{
-	if (charge_function(sums, sums->view->tree.nodes.items[node].parent).key != sums->function)
-		return (struct charge){ NO_ROW };
-	return charge_function(sums, node);
-}
-
 static void enter_node(struct row_sums *sums, uint32_t index)
 {
 	const struct view_node *node = &sums->view->tree.nodes.items[index];
@@ -149,12 +142,6 @@ void function_costs_init_callers(struct function_costs *costs, const struct view
 				 uint32_t function)
 {
 	sum_rows(costs, (struct row_sums){ view, charge_caller, function });
-}
-
-void function_costs_init_callees(struct function_costs *costs, const struct view *view,
-				 uint32_t function)
-{
-	sum_rows(costs, (struct row_sums){ view, charge_callee, function });
 }
 
 void function_costs_deinit(struct function_costs *costs)

@@ -26,10 +26,8 @@ void function_costs_init_by_line(struct function_costs *costs, const struct view
 #define NO_ROW UINT32_MAX
 void function_costs_init_by_key(struct function_costs *costs, const struct view *view,
 				const uint32_t *key_of_frame, size_t key_count);
-// One row for each function that calls `function`, or that it calls. `total` is the cost of the
-// stacks that hold such a call, and `self` that of those that end in the function called.
+// One row for each function that calls `function`. `total` is the cost of the stacks that hold such
+// a call, and `self` that of those that end in it.
 void function_costs_init_callers(struct function_costs *costs, const struct view *view,
-				 uint32_t function);
-void function_costs_init_callees(struct function_costs *costs, const struct view *view,
 				 uint32_t function);
 void function_costs_deinit(struct function_costs *costs);
