@@ -1,0 +1,260 @@
+"""--probe, --mark and cprof/marks.h, and what probing does to a target."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import harness
+import pytest
+from harness import collapsed, run, wait_until
+from probing import by_site, finish, freeze, let_finish, markers, program, status_of, trace
+
+
+@pytest.fixture(autouse=True)
+def needs_probes():
+    harness.need_backend("bpf")
+
+
+def totals():
+    """For each --probe, how many calls it saw and the sum of their values."""
+    document = harness.as_json()
+    found = {series["name"]: [0, 0] for series in document["series"]}
+    for tally in document["tallies"]:
+        total = found[document["series"][tally["series"]]["name"]]
+        total[0] += tally["count"]
+        total[1] += tally["sum"]
+    return {name: tuple(total) for name, total in found.items()}
+
+
+def each(probes):
+    return [word for probe in probes for word in ("--probe", probe)]
+
+
+@pytest.mark.parametrize("flags", [(), ("-m32",), pytest.param(("-O0",), marks=pytest.mark.slow)])
+def test_arguments_and_results(flags):
+    expected = {
+        "weigh": (10, 0),
+        "weigh:arg0": (10, 10000),
+        "weigh:arg1": (10, -30),
+        "calls:weigh:arg6": (10, 640),
+        "weigh:retval": (10, -30),
+        "spin": (10, 0),
+        "by_jump:retval": (10, 3000),
+        "count_down:retval": (100, 5050),
+        "may_throw:retval": (5, 35),
+        "switches:retval": (4, 36),
+        "resumes:retval": (5, 15),
+        "libc:usleep:arg0": (2, 40000),
+        "shop::till::add": (20, 0),
+        "shop::till::add(int):retval": (10, 45),
+        "shop::twice:retval": (20, 110),
+        "shop::twice<long>": (10, 0),
+        "usdt:shop:sale:arg0": (10, 45),
+        "usdt:shop:sale:arg1": (10, -50),
+        "usdt:shop:sale:arg2": (10, -3000),
+        "usdt:shop:stock-level:arg0": (10, 40960),
+        "usdt:sh*:s*": (20, 0),
+    }
+    said = trace(*each(expected), "--", program("calls.cpp", *flags))
+    assert totals() == expected
+    assert "not seen to return, and are not counted: 6" in said
+    assert collapsed().complete == 1
+
+
+def test_latency_has_the_stack_of_the_call():
+    trace("--probe", "nap:latency", "--", program("calls.cpp"))
+    count, nanoseconds = totals()["nap:latency"]
+    assert count == 2 and 40e6 <= nanoseconds < 20e9
+    assert [n for stack, n in collapsed().items() if stack.endswith(";main;nap")] == [2]
+
+
+@pytest.mark.parametrize("how", ["launched", "attached", "static"])
+def test_an_ifunc_is_probed_at_the_chosen_implementation(how, spawn, start_recording):
+    probes = each(["memcpy:arg2", "strstr"])
+    if how == "attached":
+        target = spawn(program("calls.cpp"), "wait")
+        let_finish(target, start_recording(*probes, "-p", target.pid))
+    else:
+        trace(*probes, "--", program("calls.cpp", *(["-static"] if how == "static" else [])))
+    direct = collapsed().having("main;copies")
+    assert sorted(n for stack, n in direct.items() if re.search(";copies;[^;]*$", stack)) == [10, 10]
+
+
+@pytest.mark.slow
+def test_go_survives_and_is_counted_once_a_call():
+    source = harness.PROGRAMS / "probes" / "grows.go"
+    subprocess.run([harness.need("go"), "build", "-o", "grows", source], check=True)
+    expected = {"main.descend:arg0": (800, 4 * 19900), "main.descend:retval": (800, 4000)}
+    trace(*each(expected), "--", "./grows")
+    assert totals() == expected
+
+
+@pytest.mark.parametrize("option, probe, status, message", [
+    ("--probe", "wiegh", 125, "no function 'wiegh' in the command or its libraries.*weigh"),
+    ("--probe", "libc:mallocc:arg0", 125, "nearest: malloc"),
+    ("--probe", "add", 125, "shop::till::add"),
+    ("--mark", "usdt:shop:sail", 125, "nearest: usdt:shop:sale"),
+    ("--probe", "usdt:shop:sale:arg3", 125, "has 3 arguments"),
+    ("--probe", "usdt:shop:sale:retval", None, "no retval"),
+    ("--mark", "weigh:arg0", None, "only --probe"),
+    ("--probe", "a:b:c", None, "is not a probe"),
+])
+def test_a_bad_probe_is_refused_before_the_launch(option, probe, status, message):
+    result = run("record", option, probe, "--", program("calls.cpp"), "wait", status=status)
+    assert result.returncode != 0 and re.search(message, result.stderr), result.stderr
+    assert result.stdout == ""
+
+
+def test_a_function_is_found_behind_a_wrapper():
+    shutil.copy(program("calls.cpp"), "calls")
+    Path("wrapper").write_text("#!/bin/sh\nexec env X=1 ./calls\n")
+    Path("wrapper").chmod(0o755)
+    trace("--probe", "weigh", "--", "./wrapper")
+    assert collapsed().total == 10
+
+
+def test_a_function_is_probed_when_its_library_is_loaded():
+    plugin = program("plugin.c", "-shared", "-fPIC", name="libplugin.so")
+    trace("--probe", "plugin_work:arg0", "--mark", "usdt:cprof:*", "--",
+          program("lives.c"), "dlopen", plugin)
+    assert totals() == {"plugin_work:arg0": (2, 100)}
+    assert len(markers()["in the plugin"]) == 2
+    said = trace("--probe", "libplugin:plugin_work", "--", program("lives.c"))
+    assert "'libplugin:plugin_work' was never loaded" in said
+
+
+@pytest.mark.parametrize("compiler, flags", [
+    ("gcc", ("-std=gnu99",)),
+    ("g++", ("-xc++",)),
+    pytest.param("gcc", ("-m32",), marks=pytest.mark.slow),
+    pytest.param("clang", ("-no-pie", "-fno-pie"), marks=pytest.mark.slow),
+])
+def test_markers(compiler, flags):
+    target = harness.build("probes/marks.c", "-Wall", "-Werror", *flags, compiler=compiler)
+    said = trace("--mark", "usdt:cprof:*", "--mark", "tick", "--", target)
+    found = markers()
+    assert {label: len(hits) for label, hits in found.items()} == {
+        "untouched": 1, "request 0": 2, "request 1": 2, "tick": 4, "same": 12, "work": 1,
+        "never ended": 1,
+    }
+    for tid in {span["tid"] for span in found["same"]}:
+        spans = sorted((s["time_ns"], s["time_ns"] + s["duration_ns"])
+                       for s in found["same"] if s["tid"] == tid)
+        for outer, inner in zip(spans[::2], spans[1::2]):
+            assert outer[0] <= inner[0] < inner[0] + 1e6 <= inner[1] <= outer[1] - 1e6
+    assert "spans with no end" in said and "no beginning: 1" in said
+    during = collapsed("--during", "work", "--format", "collapsed")
+    assert sum(n for stack, n in during.items() if ";inside" in stack) > 0.9 * during.total > 0
+
+
+def test_a_marker_has_its_stack():
+    trace("--mark", "usdt:cprof:mark", "--", program("marks.c"))
+    document = harness.as_json()
+    [marker, _] = markers()["request 0"]
+    location = document["locations"][document["stacks"][marker["stack"]]["location"]]
+    assert document["functions"][location["frames"][0]["function"]]["name"] == "label_at_run_time"
+
+
+@pytest.mark.parametrize("language", ["c", "c++"])
+def test_the_header_stands_alone(language):
+    source = "#include <cprof/marks.h>\nint main(void) { CPROF_MARK(\"x\"); return 0; }\n"
+    for extra in ([], ["-DCPROF_NO_MARKS"]):
+        subprocess.run([harness.need("gcc"), "-x", language, "-ansi", "-pedantic", "-Wall", "-Werror",
+                        "-nostdinc", "-I", harness.ROOT / "include", *extra, "-o", "marked", "-"],
+                       input=source, text=True, check=True)
+        notes = subprocess.check_output([harness.need("readelf"), "-n", "marked"], text=True)
+        assert ("Provider: cprof" in notes) == (not extra)
+
+
+@pytest.mark.slow
+def test_lost_markers_are_counted(spawn, start_recording):
+    target = spawn(program("marks.c"), 400_000, "wait")
+    recording = start_recording("--mark", "usdt:cprof:mark", "-F", 1, "-p", target.pid)
+    freeze(recording)
+    target.stdin.close()
+    assert target.wait() == 0
+    os.kill(recording.pid, signal.SIGCONT)
+    lost = int(re.search("markers lost: ([0-9,]+)", finish(recording))[1].replace(",", ""))
+    assert lost > 0 and lost + len(markers()["timed"]) == 400_000
+
+
+def make_progress(target, turns=20):
+    """Wait for the program to do more than is already in its pipe."""
+    os.set_blocking(target.stdout.fileno(), False)
+    target.stdout.buffer.read()
+    os.set_blocking(target.stdout.fileno(), True)
+    assert target.stdout.buffer.read(turns) == b"." * turns, f"it exited with {target.wait()}"
+
+
+def first_bytes_of_malloc(pid):
+    symbols = subprocess.check_output(["nm", "-D", "/lib/x86_64-linux-gnu/libc.so.6"], text=True)
+    offset = int(re.search(r"(\w+) T malloc@", symbols)[1], 16)
+    base = int(re.search(r"(?m)^(\w+)-.*/libc\.so", Path(f"/proc/{pid}/maps").read_text())[1], 16)
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        memory.seek(base + offset)
+        return memory.read(32)
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_the_target_is_left_as_it_was(ending, spawn, start_recording):
+    target = spawn(program("undisturbed.c"))
+    original = first_bytes_of_malloc(target.pid)
+    recording = start_recording("--leaks", "-p", target.pid)
+    make_progress(target)
+    assert first_bytes_of_malloc(target.pid) != original
+    recording.send_signal(ending)
+    recording.wait()
+    wait_until(lambda: status_of(target.pid, "TracerPid") == {"0"}, "the tracer to go")
+    wait_until(lambda: first_bytes_of_malloc(target.pid) == original, "the probes to go")
+    make_progress(target)
+    target.stdin.close()
+    assert target.wait() == 0
+
+
+def test_the_target_runs_on_while_cprof_is_stopped(spawn, start_recording):
+    target = spawn(program("undisturbed.c"))
+    recording = start_recording("--alloc", "-p", target.pid)
+    freeze(recording)
+    make_progress(target, 3)
+    recording.send_signal(signal.SIGCONT)
+    target.stdin.close()
+    assert target.wait() == 0
+    assert "some calls were missed" in finish(recording)
+
+
+def test_job_control_and_the_exit_status_pass_through(spawn, start_recording):
+    target = spawn("sh", "-c", "echo ready; read line; exit 7")
+    recording = start_recording("--alloc", "-p", target.pid)
+    target.send_signal(signal.SIGSTOP)
+    assert os.WIFSTOPPED(os.waitpid(target.pid, os.WUNTRACED)[1])
+    target.send_signal(signal.SIGCONT)
+    target.stdin.close()
+    assert target.wait() == 7
+    finish(recording)
+    run("record", "--alloc", "--", "sh", "-c", "kill -TERM $$", status=128 + signal.SIGTERM)
+
+
+def test_a_stopped_target_stays_stopped(spawn):
+    target = spawn(program("allocations.c"), "wait")
+    freeze(target)
+    trace("--alloc", "-d", "100ms", "-p", target.pid)
+    wait_until(lambda: status_of(target.pid, "State") == {"T"}, "the tracer's stop to end")
+
+
+def test_without_holding_a_command_is_still_exact_and_gaps_are_reported(monkeypatch):
+    monkeypatch.setenv("CPROF_HOLD", "0")
+    said = trace("--alloc", "--", program("lives.c"), "fork")
+    assert by_site("alloc-count", ["in_parent"]) == {"in_parent": 1}
+    assert "a new process could not be held" in said
+
+
+def test_a_target_that_is_already_traced(spawn, start_recording):
+    tracer = spawn(harness.need("strace"), "-o", os.devnull, program("allocations.c"), "wait")
+    pid = int(Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text())
+    said = let_finish(tracer, start_recording("--alloc", "-p", pid))
+    assert f"cannot trace process {pid}" in said
+    assert by_site("alloc-count", ["by_malloc"]) == {"by_malloc": 10}
