@@ -45,6 +45,7 @@ enum site_role {
 	ROLE_RETURNED,	// where such a call returns
 	ROLE_MARK,	// `value` is the address of a label, if there is one
 	ROLE_BEAT,	// --heartbeat
+	ROLE_LOOP,	// a jump back to a function's first instruction, which is not a call of it
 	ROLE_LOADER,	// the dynamic linker has changed the mappings
 	ROLE_IFUNC_CHOSE, // where an ifunc's resolver returns
 };
@@ -70,6 +71,8 @@ enum site_flags {
 	SITE_WITHOUT_STACK = 1 << 11,
 };
 
+#define CONDITION_ALWAYS 16
+
 struct probe_site {
 	struct probe_operand value, factor, block;
 	__u32 name;	     // of a marker or an ifunc: cprof's own number
@@ -77,8 +80,10 @@ struct probe_site {
 	__s32 return_offset; // from sp to the return address
 	__u16 flags;
 	__u16 series;
-	__u32 role;
-	__u32 level; // of an allocator: it may be built on those of this level or below
+	__u16 role;
+	__u8 loop_bit;	// ties ROLE_LOOP to the function's entry
+	__u8 condition; // of ROLE_LOOP: as in its opcode, or CONDITION_ALWAYS
+	__u32 level;	// of an allocator: it may be built on those of this level or below
 };
 
 // Attached to each probe of each process. A generation that is not the process's present one
@@ -232,8 +237,8 @@ struct known_edge {
 
 static inline __u64 probe_mix(__u64 hash, __u64 word)
 {
-	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
-	return (hash ^ hash >> 29) * 0xbf58476d1ce4e5b9ULL;
+	hash = (hash * 0xbf58476d1ce4e5b9ULL + word) * 0x9e3779b97f4a7c15ULL;
+	return hash ^ hash >> 29;
 }
 
 #define KNOWN_ROOT_STEP 0xffffffffu

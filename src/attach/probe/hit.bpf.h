@@ -38,6 +38,7 @@ struct probed_thread {
 	__u32 generation, site;
 	__u32 word_bytes, is_traced;
 	__u64 image; // changes with the process's mappings
+	__u64 loops; // bits of the entries that the thread is jumping back to
 	struct allocation allocation;
 	// A piece of the stack, or a label.
 	__u64 window_avma, window_size;

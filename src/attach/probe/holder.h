@@ -22,6 +22,7 @@ enum hold_reason {
 	HOLD_EXEC_BY_THREAD, // which has taken the place of the main thread
 	HOLD_ASKED,	     // the probe program has sent a request
 	HOLD_THREAD_EXIT,    // the process goes on
+	HOLD_GIVEN_UP,	     // only tells that a thread was let go without cprof's word
 };
 
 struct hold {

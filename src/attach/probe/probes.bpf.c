@@ -28,7 +28,7 @@ __noinline int handle_other(__u32 is_wanted)
 		return 0;
 	__u32 role = site->role, stack_id = STACK_ID_LOST;
 	if (role == ROLE_COUNT || role == ROLE_CALL || role == ROLE_MARK || role == ROLE_BEAT) {
-		if (!is_wanted)
+		if (came_by_loop(thread, site) || !is_wanted)
 			return 0;
 		if (!(site->flags & SITE_WITHOUT_STACK))
 			stack_id = find_stack(thread, shared, false);
@@ -54,6 +54,9 @@ __noinline int handle_other(__u32 is_wanted)
 		break;
 	case ROLE_BEAT:
 		report_beat(thread, shared);
+		break;
+	case ROLE_LOOP:
+		pass_loop(thread, site);
 		break;
 	case ROLE_LOADER:
 		ask_for_probes(REQUEST_LOOK, 0, 0);

@@ -108,10 +108,15 @@ static void hide_interruption(pid_t tid)
 	ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &through_ax);
 }
 
+static bool tell(const struct tracer *tracer, const struct hold *hold)
+{
+	return send(tracer->setup->hold_fd, hold, sizeof(*hold), MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
+}
+
 static void hold_thread(struct tracer *tracer, enum hold_reason reason, pid_t pid, pid_t tid)
 {
 	struct hold hold = { reason, pid, tid, ++tracer->last_ticket };
-	if (send(tracer->setup->hold_fd, &hold, sizeof(hold), MSG_DONTWAIT | MSG_NOSIGNAL) > 0)
+	if (tell(tracer, &hold))
 		vec_push(&tracer->waiting, (struct waiting){ hold, clock_now_ns() });
 	else
 		resume(tid, 0);
@@ -142,9 +147,12 @@ static void release_overdue(struct tracer *tracer)
 	if (!any_is_late)
 		return;
 	bool is_stopped = proc_read_stat(tracer->setup->cprof_pid, 0, &cprof) && cprof.state == 'T';
-	for (size_t i = tracer->waiting.count; i-- > 0;)
-		if (is_stopped || now_ns - tracer->waiting.items[i].since_ns > LONGEST_HOLD_NS)
-			release_at(tracer, i);
+	for (size_t i = tracer->waiting.count; i-- > 0;) {
+		if (!is_stopped && now_ns - tracer->waiting.items[i].since_ns < LONGEST_HOLD_NS)
+			continue;
+		release_at(tracer, i);
+		tell(tracer, &(struct hold){ HOLD_GIVEN_UP });
+	}
 }
 
 static bool was_asked_for(const struct tracer *tracer, pid_t tid, int signal)

@@ -44,17 +44,22 @@ int uprobe_attach_type(enum uprobe_kind kind)
 	return kind == UPROBE_MULTI ? ATTACH_UPROBE_MULTI : ATTACH_UPROBE_SESSION;
 }
 
-// A kernel that knows the kind gets as far as refusing the folder. Until commit 46ba0e49b642 links
-// saw only the main thread; the same series began to refuse a negative pid before the path.
-static bool kind_works(enum uprobe_kind kind)
+int uprobe_load_empty_program(enum uprobe_kind kind)
 {
 	const struct bpf_insn return_zero[] = {
 		{ .code = BPF_ALU64 | BPF_MOV | BPF_K },
 		{ .code = BPF_JMP | BPF_EXIT },
 	};
 	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = uprobe_attach_type(kind));
-	AUTO_CLOSE int program_fd = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "Dual MIT/GPL",
-						  return_zero, ARRAY_SIZE(return_zero), &options);
+	return bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "Dual MIT/GPL", return_zero,
+			     ARRAY_SIZE(return_zero), &options);
+}
+
+// A kernel that knows the kind gets as far as refusing the folder. Until commit 46ba0e49b642 links
+// saw only the main thread; the same series began to refuse a negative pid before the path.
+static bool kind_works(enum uprobe_kind kind)
+{
+	AUTO_CLOSE int program_fd = uprobe_load_empty_program(kind);
 	uint64_t offset = 0;
 	struct multi_link_attr attr = {
 		.program_fd = program_fd,

@@ -40,6 +40,8 @@ enum uprobe_kind uprobe_best_kind(void);
 // What a program for this kind must be loaded with.
 int uprobe_attach_type(enum uprobe_kind kind);
 bool uprobe_is_supported(void);
+// A program that does nothing. Returns a descriptor or -errno.
+int uprobe_load_empty_program(enum uprobe_kind kind);
 
 // Attaches as many as it can. Returns 0, or -errno for the first that failed.
 int uprobe_attach(const struct uprobe_request *request, const struct uprobe *probes, size_t count,

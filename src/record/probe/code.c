@@ -6,6 +6,7 @@
 enum {
 	MOST_SKIPPED_INSTRUCTIONS = 16,
 	CONDITION_BELOW_OR_EQUAL = 6,
+	CONDITIONS = 16,
 };
 
 static bool decode_at(const struct function_code *code, uint64_t svma,
@@ -115,7 +116,7 @@ static uint64_t after_stack_check(const struct function_code *code)
 	bool compared = false;
 	for (int i = 0; i < 6 && decode_at(code, svma, &instruction); i++) {
 		svma += instruction.length;
-		if (compared && instruction.flow == X86_FLOW_BRANCH &&
+		if (compared && svma < code->end_svma && instruction.flow == X86_FLOW_BRANCH &&
 		    (instruction.opcode & 15) == CONDITION_BELOW_OR_EQUAL)
 			return svma;
 		compared = instruction.opcode == 0x3b &&
@@ -124,16 +125,19 @@ static uint64_t after_stack_check(const struct function_code *code)
 	return code->start_svma;
 }
 
-// Loops do that, and so does assembly such as mempcpy, which borrows most of memcpy. Decoding from
-// an arbitrary byte falls into step within a few instructions.
-static bool is_jumped_into(const struct function_code *code, uint64_t after_svma,
+// Whether some jump lands in these first instructions. Loops do, and so does assembly such as
+// mempcpy, which borrows most of memcpy. Decoding from an arbitrary byte falls into step within a
+// few instructions.
+static bool is_jumped_into(const struct function_code *code, uint64_t first_svma,
 			   uint64_t last_svma)
 {
 	struct x86_instruction instruction;
 	for (uint64_t svma = code->bytes_svma; svma - code->bytes_svma < code->size;) {
 		bool decoded = decode_at(code, svma, &instruction);
-		if (decoded && instruction.is_direct && instruction.target > after_svma &&
-		    instruction.target <= last_svma)
+		bool is_own_jump = decoded && svma >= code->start_svma && svma < code->end_svma &&
+				   instruction.flow != X86_FLOW_CALL;
+		if (decoded && instruction.is_direct && instruction.target <= last_svma &&
+		    instruction.target + is_own_jump > first_svma)
 			return true;
 		uint64_t next = svma + (decoded ? instruction.length : 1);
 		svma = svma < code->start_svma ? MIN(next, code->start_svma) : next;
@@ -182,13 +186,31 @@ bool code_find_exits(const struct function_code *code, struct code_sites *exits)
 		// Compilers mark the jumps of a switch "notrack", a prefix that the kernel refuses.
 		bool is_switch = code->bytes[svma - code->bytes_svma] == 0x3e;
 		if (instruction.flow == X86_FLOW_RETURN || (jumps && !stays && !is_switch))
-			vec_push(exits,
-				 (struct code_site){ svma, 0, is_emulated(&instruction), jumps });
+			vec_push(exits, (struct code_site){ svma, 0, is_emulated(&instruction),
+							    .is_jump = jumps });
 	}
 	if (svma == code->end_svma && svma > code->start_svma)
 		return true;
 	exits->count = earlier;
 	return false;
+}
+
+void code_find_loops(const struct function_code *code, const struct code_site *entry,
+		     struct code_sites *loops)
+{
+	struct x86_instruction instruction;
+	for (uint64_t svma = entry->svma;
+	     svma < code->end_svma && decode_at(code, svma, &instruction);
+	     svma += instruction.length) {
+		if (svma == entry->svma || instruction.flow == X86_FLOW_CALL ||
+		    !instruction.is_direct || instruction.target != entry->svma ||
+		    !is_emulated(&instruction))
+			continue;
+		uint8_t condition = instruction.flow == X86_FLOW_JUMP
+					    ? CONDITIONS
+					    : instruction.opcode % CONDITIONS;
+		vec_push(loops, (struct code_site){ svma, 0, true, condition });
+	}
 }
 
 uint64_t code_first_callee(const struct function_code *code)

@@ -34,7 +34,8 @@ struct code_site {
 	uint64_t svma;
 	int32_t return_offset; // from sp to the return address
 	bool is_emulated;
-	bool is_jump; // of an exit: it may lead out of the function, rather than returning
+	uint8_t condition; // of a loop: the low bits of its opcode, or 16 if it always jumps
+	bool is_jump;	   // of an exit: it may lead out of the function, rather than returning
 };
 
 struct code_sites {
@@ -48,6 +49,11 @@ struct code_site code_choose_entry(const struct function_code *code, struct entr
 // Appends the return instructions and the jumps that may leave. Fails if the function's size is
 // unknown or some of it does not decode, since a probe within an instruction would corrupt it.
 bool code_find_exits(const struct function_code *code, struct code_sites *exits);
+
+// Appends the jumps by which the function goes back to `entry`, which a probe there would take for
+// calls. A loop that comes first in a function has them.
+void code_find_loops(const struct function_code *code, const struct code_site *entry,
+		     struct code_sites *loops);
 
 // Where the function calls or jumps to before it takes any branch, or 0.
 uint64_t code_first_callee(const struct function_code *code);

@@ -95,7 +95,8 @@ static void note_late(struct placer *placer, const char *what)
 {
 	bulletin_add_note(
 		bulletin_of(placer),
-		"%s could not be held while probes were placed, so some calls were missed", what);
+		"%s could not be held while probes were placed, so some calls may have been missed",
+		what);
 }
 
 // For a process that is not being held. It has no probes yet.
@@ -149,6 +150,10 @@ static void take_requests(struct placer *placer)
 
 static void serve_hold(struct placer *placer, const struct hold *hold)
 {
+	if (hold->reason == HOLD_GIVEN_UP) {
+		note_late(placer, "cprof was held up, and a new process or library");
+		return;
+	}
 	if (hold->reason == HOLD_ASKED) {
 		take_requests(placer);
 		return;

@@ -40,6 +40,19 @@ static struct probe_site exit_site(const struct probe_spec *spec, const struct f
 	return site;
 }
 
+static void plan_loops(struct planning *planning, const struct function_code *code,
+		       const struct code_site *entry, uint8_t loop_bit)
+{
+	AUTO_VEC struct code_sites loops = {};
+	code_find_loops(code, entry, &loops);
+	vec_for_each(loop, &loops)
+		planning_add_site(planning,
+				  (struct probe_site){ .role = ROLE_LOOP,
+						       .loop_bit = loop_bit,
+						       .condition = loop->condition },
+				  (struct site_place){ *loop, .owner = loop_bit });
+}
+
 void plan_function(struct planning *planning, const struct probe_spec *spec,
 		   const struct binary_function *function)
 {
@@ -59,7 +72,9 @@ void plan_function(struct planning *planning, const struct probe_spec *spec,
 		site.value = argument_operand(&code, argument, entry.return_offset);
 		site.value.is_untyped = true;
 	}
-	planning_add_site(planning, site, (struct site_place){ entry, .owner = spec->series });
+	site.loop_bit = spec_index(planning, spec);
+	if (planning_add_site(planning, site, (struct site_place){ entry, .owner = spec->series }))
+		plan_loops(planning, &code, &entry, site.loop_bit);
 }
 
 // A compiler may move a function's rare paths, returns and all, to NAME.cold.
@@ -122,10 +137,12 @@ static struct error *usdt_operand(const struct binary *binary, const struct usdt
 	*operand = argument.operand;
 	if (!*argument.symbol)
 		return NULL;
-	uint64_t svma;
-	if (!binary_find_address(binary, argument.symbol, &svma))
+	uint64_t svma, origin_svma = operand->base == X86_IP ? note->svma : 0;
+	if (!binary_find_address(binary, argument.symbol, &svma) ||
+	    (argument.is_from_got &&
+	     !binary_find_address(binary, "_GLOBAL_OFFSET_TABLE_", &origin_svma)))
 		return error_new("it is in %s, which has no symbol", argument.symbol);
-	operand->displacement += svma - (operand->base == X86_IP ? note->svma : 0);
+	operand->displacement += svma - origin_svma;
 	return NULL;
 }
 

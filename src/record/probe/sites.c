@@ -44,7 +44,7 @@ uint32_t argument_registers(const struct function_code *code, int number)
 	return number < 0 ? 0 : 1u << argument_operand(code, number, 0).base;
 }
 
-void planning_add_site(struct planning *planning, struct probe_site site, struct site_place place)
+bool planning_add_site(struct planning *planning, struct probe_site site, struct site_place place)
 {
 	struct planner *planner = planning->planner;
 	const struct module *module = planning->binary->module;
@@ -53,14 +53,14 @@ void planning_add_site(struct planning *planning, struct probe_site site, struct
 	    !module_file_offset(module, place.code.svma, &probe.file_offset) ||
 	    (place.semaphore_svma &&
 	     !module_file_offset(module, place.semaphore_svma, &probe.semaphore_offset)))
-		return;
+		return false;
 	uint64_t kind =
 		(uint64_t)place.owner << 32 | site.role << 1 | !!(site.flags & SITE_IN_CALLER);
 	bool is_new;
 	map_insert(&planning->plan->placed, probe_mix(probe_mix(1, probe.file_offset), kind),
 		   &is_new);
 	if (!is_new)
-		return;
+		return false;
 	site.return_offset = place.code.return_offset;
 	site.flags |= (module->arch == ARCH_I386 ? SITE_32_BIT : 0) |
 		      (place.code.is_emulated ? 0 : SITE_STEPPED);
@@ -69,10 +69,11 @@ void planning_add_site(struct planning *planning, struct probe_site site, struct
 			planner->bulletin,
 			"there are more than %d places to probe, and the rest are left out",
 			LIMIT_PROBE_SITES);
-		return;
+		return false;
 	}
 	vec_push(&planner->sites, site);
 	vec_push(&planning->plan->probes, probe);
+	return true;
 }
 
 uint32_t planning_add_exits(struct planning *planning, const struct function_code *code,

@@ -19,7 +19,8 @@ struct site_place {
 	bool with_return;
 };
 
-void planning_add_site(struct planning *planning, struct probe_site site, struct site_place place);
+// Returns whether it is new, and could be added.
+bool planning_add_site(struct planning *planning, struct probe_site site, struct site_place place);
 
 // A function's argument, at a probe `return_offset` bytes below its return address.
 struct probe_operand argument_operand(const struct function_code *code, int number,

@@ -109,6 +109,10 @@ static bool take_displacement(const char **text, struct usdt_argument *argument)
 			text_copy(argument->symbol, length + 1, *text);
 		}
 		*text += length;
+		if (text_starts_with(*text, "@GOTOFF")) {
+			argument->is_from_got = true;
+			*text += strlen("@GOTOFF");
+		}
 	}
 	argument->operand.displacement = (int64_t)sum;
 	return true;

@@ -24,6 +24,7 @@ bool usdt_next_note(struct cursor *section, unsigned word_bytes, uint64_t base_s
 struct usdt_argument {
 	struct probe_operand operand;
 	char symbol[256]; // if not empty, its address belongs to the displacement
+	bool is_from_got; // as the distance from the global offset table, in 32-bit code
 };
 
 // Parses one of a note's arguments, in x86 syntax. The first is 0.
