@@ -12,6 +12,9 @@ import pytest
 from harness import collapsed, run, wait_until
 from probing import by_site, finish, freeze, let_finish, markers, program, status_of, trace
 
+# Debian installs sys/sdt.h only for the machine's own architecture.
+FIND_SDT_HEADER = ("-idirafter", "/usr/include/x86_64-linux-gnu")
+
 
 @pytest.fixture(autouse=True)
 def needs_probes():
@@ -58,7 +61,7 @@ def test_arguments_and_results(flags):
         "usdt:shop:stock-level:arg0": (10, 40960),
         "usdt:sh*:s*": (20, 0),
     }
-    said = trace(*each(expected), "--", program("calls.cpp", *flags))
+    said = trace(*each(expected), "--", program("calls.cpp", *flags, *FIND_SDT_HEADER))
     assert totals() == expected
     assert "not seen to return, and are not counted: 6" in said
     assert collapsed().complete == 1
@@ -79,8 +82,8 @@ def test_an_ifunc_is_probed_at_the_chosen_implementation(how, spawn, start_recor
         let_finish(target, start_recording(*probes, "-p", target.pid))
     else:
         trace(*probes, "--", program("calls.cpp", *(["-static"] if how == "static" else [])))
-    direct = collapsed().having("main;copies")
-    assert sorted(n for stack, n in direct.items() if re.search(";copies;[^;]*$", stack)) == [10, 10]
+    # mempcpy jumps into the middle of memcpy, and must not be counted.
+    assert list(collapsed().having("main;copies").values()) == [10, 10]
 
 
 @pytest.mark.slow
@@ -223,7 +226,7 @@ def test_the_target_runs_on_while_cprof_is_stopped(spawn, start_recording):
     recording.send_signal(signal.SIGCONT)
     target.stdin.close()
     assert target.wait() == 0
-    assert "some calls were missed" in finish(recording)
+    assert "some calls may have been missed" in finish(recording)
 
 
 def test_job_control_and_the_exit_status_pass_through(spawn, start_recording):

@@ -43,7 +43,7 @@ FRAME int count_down(int depth)
 	return below + 1;
 }
 
-// Its loop begins at its second instruction or so.
+// Its loop begins at its first instruction.
 FRAME int spin(volatile int *turns)
 {
 	while (--*turns > 0)
@@ -116,7 +116,7 @@ template <typename type> FRAME type twice(type value)
 {
 	return value + value;
 }
-}
+} // namespace shop
 
 static void use_coroutine()
 {

@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: MIT
+// The parts of probing that need no kernel.
+#include "config.h"
+#include "unit.h"
+
+#if HAVE_BPF
+#include "base/clock.h"
+#include "record/probe/allocators.h"
+#include "record/probe/code.h"
+#include "record/probe/heap.h"
+#include "record/probe/markers.h"
+#include "record/probe/spec.h"
+#include "record/probe/usdt.h"
+
+#define SPEC(name, text)                                                                           \
+	SCOPED(probe_spec_deinit) struct probe_spec name;                                          \
+	assert_ok(probe_spec_parse(text, USE_COUNT, &name))
+
+static void a_probe_is_split_at_single_colons(void **state)
+{
+	SPEC(method, "libfoo:a::b[abi:cxx11]:arg11");
+	assert_string_equal(method.module, "libfoo");
+	assert_string_equal(method.name, "a::b[abi:cxx11]");
+	assert_int_equal(method.argument, 11);
+	SPEC(scoped, "timer::latency");
+	assert_string_equal(scoped.name, "timer::latency");
+	assert_int_equal(scoped.value, PROBE_NO_VALUE);
+	SPEC(usdt, "*:usdt:py*:line:arg0");
+	assert_string_equal(usdt.provider, "py*");
+	assert_string_equal(usdt.module, "*");
+
+	const char *const malformed[] = { "", "a:", ":a", "usdt:a", "a:b:c", "a:b:c:d:e:f" };
+	struct probe_spec spec;
+	for (size_t i = 0; i < ARRAY_SIZE(malformed); i++)
+		assert_error(probe_spec_parse(malformed[i], USE_COUNT, &spec), "is not a probe");
+	assert_error(probe_spec_parse("f:arg12", USE_COUNT, &spec), "12");
+}
+
+static void names_match_as_people_write_them(void **state)
+{
+	SPEC(libc, "libc:work");
+	assert_true(probe_spec_wants_module(&libc, "/lib/libc.so.6"));
+	assert_true(probe_spec_wants_module(&libc, "/lib/libc-2.31.so"));
+	assert_false(probe_spec_wants_module(&libc, "/lib/libcurl.so.4"));
+	assert_false(probe_spec_wants_module(&libc, "/lib/libc-client.so"));
+	assert_true(probe_spec_wants_function(&libc, "work.constprop.0"));
+	assert_true(probe_spec_wants_function(&libc, "_ZN12_GLOBAL__N_14workEi"));
+	assert_false(probe_spec_wants_function(&libc, "work.cold"));
+	assert_false(probe_spec_wants_function(&libc, "worker"));
+	assert_false(probe_spec_wants_function(&libc, "_ZN1a4workEv"));
+	SPEC(overload, "a::f(int,char const *)");
+	assert_true(probe_spec_wants_function(&overload, "_ZN1a1fEiPKc"));
+	assert_false(probe_spec_wants_function(&overload, "_ZN1a1fEi"));
+
+	assert_int_equal(allocator_find("_ZnamSt11align_val_t")->kind, ALLOCATOR_NEW);
+	assert_int_equal(allocator_find("_ZdlPvj")->kind, ALLOCATOR_DELETE);
+	assert_int_equal(allocator_find("_rjem_sdallocx")->kind, ALLOCATOR_FREE);
+	assert_null(allocator_find("_ZnwmPv"));
+	assert_null(allocator_find("_ZdlPvS_"));
+}
+
+static struct usdt_argument argument(const char *text, unsigned index)
+{
+	struct usdt_argument parsed;
+	assert_ok(usdt_parse_argument(text, index, 8, &parsed));
+	return parsed;
+}
+
+static void usdt_operands(void **state)
+{
+	struct probe_operand operand = argument("8@%rdi  -4@$-5", 1).operand;
+	assert_true(operand.kind == OPERAND_VALUE && operand.displacement == -5 &&
+		    operand.is_signed);
+	assert_int_equal(operand.base, OPERAND_NO_REGISTER);
+	operand = argument("1@-96(%rbp,%r9,8)", 0).operand;
+	assert_true(operand.kind == OPERAND_MEMORY && operand.displacement == -96);
+	assert_true(operand.base == X86_BP && operand.index == X86_R9 && operand.scale == 8);
+	assert_int_equal(argument("1@%sil", 0).operand.base, X86_SI);
+	assert_int_equal(argument("4@%r15d", 0).operand.base, X86_R15);
+	assert_int_equal(argument("1@%dl", 0).operand.base, X86_DX);
+	assert_int_equal(argument("1@%ch", 0).operand.shift, 8);
+	struct usdt_argument global = argument("4@16+count(%rip)", 0);
+	assert_string_equal(global.symbol, "count");
+	assert_true(global.operand.base == X86_IP && global.operand.displacement == 16);
+
+	assert_error(usdt_parse_argument(":", 0, 8, &global), "0 arguments");
+	assert_error(usdt_parse_argument("8f@%xmm0", 0, 8, &global), "floating");
+	assert_error(usdt_parse_argument("8@%fs:8", 0, 8, &global), "cannot read");
+	assert_error(usdt_parse_argument("8@%r16", 0, 8, &global), "cannot read");
+}
+
+#define CODE(text)                                                                                 \
+	(&(struct function_code){ ARCH_X86_64, (const uint8_t *)(text), sizeof(text) - 1, 0, 0,    \
+				  sizeof(text) - 1 })
+
+static void an_entry_probe_goes_on_the_first_cheap_instruction(void **state)
+{
+	const struct entry_needs first_argument = { 1 << X86_DI }, for_return = { 0, true };
+	// endbr64; test %rdi,%rdi; je; ret
+	const char tests[] = "\xf3\x0f\x1e\xfa\x48\x85\xff\x74\x00\xc3";
+	assert_int_equal(code_choose_entry(CODE(tests), first_argument).svma, 7);
+	// xor %edi,%edi; push %rbx
+	assert_int_equal(code_choose_entry(CODE("\x31\xff\x53"), first_argument).svma, 0);
+	// sub $24,%rsp; push %rbx
+	const char grows[] = "\x48\x83\xec\x18\x53";
+	assert_int_equal(code_choose_entry(CODE(grows), first_argument).return_offset, 24);
+	assert_int_equal(code_choose_entry(CODE(grows), for_return).svma, 0);
+	// xor %eax,%eax; again: test %eax,%eax; jne again
+	assert_int_equal(code_choose_entry(CODE("\x31\xc0\x85\xc0\x75\xfc"), first_argument).svma,
+			 0);
+}
+
+static void exits_are_found_only_in_code_that_decodes(void **state)
+{
+	AUTO_VEC struct code_sites exits = {};
+	// je over; ret; over: jmp far away
+	assert_true(code_find_exits(CODE("\x74\x01\xc3\xe9\x00\x01\x00\x00"), &exits));
+	assert_int_equal(exits.count, 2);
+	assert_true(exits.items[0].svma == 2 && !exits.items[0].is_jump && exits.items[1].is_jump);
+	assert_false(code_find_exits(CODE("\xc3\xe9\x00"), &exits));
+	assert_int_equal(exits.count, 2);
+}
+
+static int64_t sum_of(const struct profile *profile, enum series_kind kind, uint32_t stack)
+{
+	int64_t sum = 0;
+	vec_for_each(tally, &profile->tallies)
+		if (profile->series.items[tally->series].kind == kind && tally->stack == stack)
+			sum += tally->sum;
+	return sum;
+}
+
+static void shift_stack(void *context, struct heap_origin *origin)
+{
+	origin->stack += 10;
+}
+
+static void a_rotation_restates_live_blocks_and_starts_a_new_peak(void **state)
+{
+	GUARD(profile_destroy) struct profile *first = profile_create();
+	GUARD(profile_destroy) struct profile *second = profile_create();
+	struct heap *heap = heap_create(first, 0);
+	heap_allocate(heap, &(struct heap_origin){ 1, 1, 0, 1 }, 0x10, 100, 250 * NS_PER_MS);
+	heap_allocate(heap, &(struct heap_origin){ 1, 1, 0, 2 }, 0x20, 900, 300 * NS_PER_MS);
+	heap_flush(heap);
+	heap_free(heap, 1, 0x20, 400 * NS_PER_MS);
+	heap_free(heap, 2, 0x10, 400 * NS_PER_MS);
+	heap_give_up(heap, 1, 1, 0x10, 500 * NS_PER_MS);
+	heap_keep(heap, 1, 1, 0x10, 500 * NS_PER_MS);
+	heap_flush(heap);
+	assert_true(sum_of(first, SERIES_LIVE, 1) == 100 && sum_of(first, SERIES_LIVE, 2) == 0);
+	assert_true(sum_of(first, SERIES_PEAK, 1) == 100 && sum_of(first, SERIES_PEAK, 2) == 900);
+	assert_int_equal(first->meta.peak_ns, 300 * NS_PER_MS);
+
+	heap_rotate(heap, second, NS_PER_SECOND, shift_stack, NULL);
+	heap_flush(heap);
+	assert_true(sum_of(second, SERIES_LIVE, 11) == 100 &&
+		    sum_of(second, SERIES_PEAK, 11) == 100);
+	assert_int_equal(second->tallies.count, 2);
+	assert_true(second->tallies.items[0].time_ns == -800 * NS_PER_MS);
+	heap_destroy(heap);
+}
+
+static void keep_indexes(void *context, pid_t tid, struct profile_marker *marker)
+{
+}
+
+static void spans_pair_by_thread_and_label(void **state)
+{
+	GUARD(profile_destroy) struct profile *first = profile_create();
+	GUARD(profile_destroy) struct profile *second = profile_create();
+	SCOPED(markers_deinit) struct markers markers = { first };
+	uint32_t a = profile_string(first, "a"), b = profile_string(first, "b");
+	markers_begin(&markers, 1, (struct profile_marker){ 10, .name = a });
+	markers_begin(&markers, 1, (struct profile_marker){ 20, .name = b });
+	markers_end(&markers, 2, a, 25);
+	markers_end(&markers, 1, a, 30);
+	markers_rotate(&markers, 100, second, keep_indexes, NULL);
+	markers_end(&markers, 1, profile_string(second, "b"), 5);
+	assert_true(first->markers.count == 2 && markers.unmatched_ends == 1);
+	assert_int_equal(first->markers.items[0].duration_ns, 20);
+	assert_int_equal(first->markers.items[1].duration_ns, 80);
+	assert_true(second->markers.count == 1 && second->markers.items[0].duration_ns == 5);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_probe_is_split_at_single_colons),
+		cmocka_unit_test(names_match_as_people_write_them),
+		cmocka_unit_test(usdt_operands),
+		cmocka_unit_test(an_entry_probe_goes_on_the_first_cheap_instruction),
+		cmocka_unit_test(exits_are_found_only_in_code_that_decodes),
+		cmocka_unit_test(a_rotation_restates_live_blocks_and_starts_a_new_peak),
+		cmocka_unit_test(spans_pair_by_thread_and_label),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+#else
+int main(void)
+{
+	const int skipped = 77; // to meson
+	print_message("built without BPF\n");
+	return skipped;
+}
+#endif
