@@ -4,7 +4,9 @@
 static bool window_holds(const struct code *code, uint64_t address, size_t wanted)
 {
 	uint64_t offset = address - code->window_start;
-	return offset <= code->window_size && wanted <= code->window_size - offset;
+	// A short window ends where the code does, so reading again would bring no more.
+	bool is_short = code->window_size < sizeof(code->window);
+	return offset < code->window_size && (is_short || wanted <= code->window_size - offset);
 }
 
 static void fill_window(struct code *code, uint64_t start)

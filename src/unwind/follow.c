@@ -10,6 +10,9 @@
 
 enum {
 	LIMIT_FOLLOWED_INSTRUCTIONS = 4096,
+	// JIT code is read with a system call, and only for prologues, leaves and trampolines.
+	LIMIT_FOLLOWED_JIT_INSTRUCTIONS = 256,
+	LIMIT_FOLLOWED_TRAMPOLINE_INSTRUCTIONS = 8,
 	LIMIT_WAITING_PATHS = 256,
 	NESTED_CALLS_FOLLOWED = 3,
 };
@@ -18,9 +21,9 @@ struct path {
 	uint64_t address;
 	struct effects effects;
 	struct x86_instruction previous;
-	bool has_branched;
+	bool has_branched, has_called;
 	// The direct call passed with sp at its highest, if any.
-	bool has_call;
+	bool has_callee;
 	uint64_t callee;
 	struct symbol sp_at_call;
 };
@@ -54,10 +57,11 @@ static bool next_path(struct search *search, struct path *path)
 static void note_call(struct path *path, const struct x86_instruction *call)
 {
 	struct symbol sp = path->effects.registers[X86_SP];
-	if (!call->is_direct || (path->has_call && sp.base == path->sp_at_call.base &&
+	path->has_called = true;
+	if (!call->is_direct || (path->has_callee && sp.base == path->sp_at_call.base &&
 				 sp.offset < path->sp_at_call.offset))
 		return;
-	path->has_call = true;
+	path->has_callee = true;
 	path->callee = call->target;
 	path->sp_at_call = sp;
 }
@@ -156,6 +160,26 @@ static bool is_tail_call(struct code *code, const struct path *path,
 	return previous->map == 0 && (is_pop || (is_move && !path->has_branched));
 }
 
+// Where a prologue sets up its frame pointer, the return address is one word above sp.
+static bool rule_at_frame_setup(struct code *code, const struct path *path,
+				const struct x86_instruction *instruction, struct frame_rule *rule)
+{
+	const struct arch_table *arch = code->arch;
+	bool moves_sp_to_bp = instruction->map == 0 && (instruction->rex & 5) == 0 &&
+			      ((instruction->opcode == 0x89 && instruction->modrm == 0xe5) ||
+			       (instruction->opcode == 0x8b && instruction->modrm == 0xec));
+	if (!moves_sp_to_bp || path->has_called)
+		return false;
+	struct symbol sp = path->effects.registers[X86_SP];
+	const uint8_t push_bp = 0x55, *before;
+	if (sp.kind != SYMBOL_VALUE || sp.base != X86_SP || sp.offset > 0 ||
+	    sp.offset < -(int)arch->word_bytes ||
+	    !code_bytes_before(code, path->address, 1, &before) || *before != push_bp)
+		return false;
+	*rule = rule_leaf(arch, 2 * arch->word_bytes + (int64_t)sp.offset);
+	return true;
+}
+
 static bool find_return(struct code *code, struct path path, unsigned *instructions_left,
 			unsigned depth, struct frame_rule *rule);
 
@@ -164,7 +188,7 @@ static bool find_return(struct code *code, struct path path, unsigned *instructi
 static bool calls_return(const struct search *search, const struct path *path, unsigned depth)
 {
 	struct symbol sp = path->effects.registers[X86_SP];
-	if (!path->has_call || sp.kind != SYMBOL_VALUE || sp.base != path->sp_at_call.base ||
+	if (!path->has_callee || sp.kind != SYMBOL_VALUE || sp.base != path->sp_at_call.base ||
 	    sp.offset > path->sp_at_call.offset)
 		return true;
 	if (sp.offset < path->sp_at_call.offset)
@@ -189,6 +213,8 @@ static bool find_return(struct code *code, struct path path, unsigned *instructi
 			if (leaves && rule_at_return(code->arch, &path.effects, rule) &&
 			    calls_return(&search, &path, depth))
 				return true;
+			if (depth == 0 && rule_at_frame_setup(code, &path, &instruction, rule))
+				return true;
 			if (!advance(&search, &path, &instruction))
 				break;
 		}
@@ -201,9 +227,12 @@ bool follow_to_return(struct code *code, uint64_t address, bool is_call, struct 
 	struct path path = { .address = address };
 	effects_init(&path.effects);
 	struct x86_instruction call;
+	path.has_called = is_call;
 	if (is_call && code_call_before(code, address, &call))
 		note_call(&path, &call);
-	unsigned instructions_left = LIMIT_FOLLOWED_INSTRUCTIONS;
+	unsigned instructions_left = code->module ? LIMIT_FOLLOWED_INSTRUCTIONS
+				     : is_call	  ? LIMIT_FOLLOWED_TRAMPOLINE_INSTRUCTIONS
+						  : LIMIT_FOLLOWED_JIT_INSTRUCTIONS;
 	return find_return(code, path, &instructions_left, 0, rule);
 }
 

@@ -6,7 +6,8 @@
 #include "unwind/code.h"
 #include "unwind/rule.h"
 
-// Follows the code from `address` to a return. `is_call` tells that a call ends at that address.
+// Follows the code from `address` to a return, or to where it sets up a frame pointer. `is_call`
+// tells that a call ends at that address.
 bool follow_to_return(struct code *code, uint64_t address, bool is_call, struct frame_rule *rule);
 
 // Follows the code from a function's entry to `address`. The rule goes by sp where that is still at

@@ -135,8 +135,10 @@ static bool search_by_entries(struct walk *walk, struct code *code, struct frame
 			      struct caller *caller)
 {
 	uint64_t svma = present_svma(walk), entry = svma;
+	uint64_t reach = MIN(walk_register(walk, X86_IP) - walk->area.start_avma,
+			     (uint64_t)ENTRY_SEARCH_BYTES);
 	for (unsigned tried = 0, reached = 0;
-	     svma - entry < ENTRY_SEARCH_BYTES && tried < ENTRIES_TRIED && reached < 2; entry--) {
+	     svma - entry <= reach && tried < ENTRIES_TRIED && reached < 2; entry--) {
 		bool is_aligned = entry % 16 == 0;
 		if ((!is_aligned && svma - entry > UNALIGNED_ENTRY_SEARCH_BYTES) ||
 		    !opens_frame(code, entry) || !may_be_entry(code, entry))
@@ -270,9 +272,10 @@ static struct jit_rule read_jit_code(const struct walk *walk)
 	if (!found.was_readable || !follow_to_return(&code, ip, walk->machine.is_call, &rule))
 		return found;
 	const struct place *bp = &rule.registers[X86_BP], *slot = &rule.registers[X86_IP];
+	bool keeps_bp = bp->kind == PLACE_SAME ||
+			(bp->kind == PLACE_VALUE && bp->base == X86_BP && bp->offset == 0);
 	if (rule.cfa.kind == PLACE_VALUE && rule.cfa.base == X86_SP && slot->kind == PLACE_SAVED &&
-	    bp->kind == PLACE_VALUE && bp->base == X86_BP && bp->offset == 0 &&
-	    rule.cfa.offset <= INT32_MAX)
+	    keeps_bp && rule.cfa.offset <= INT32_MAX)
 		found.cfa_offset = (int32_t)rule.cfa.offset;
 	return found;
 }

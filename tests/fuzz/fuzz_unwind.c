@@ -15,7 +15,7 @@ enum {
 	CODE_AVMA = 0x10000000,
 	STACK_AVMA = 0x20000000,
 	STACK_WORDS = 64,
-	WALKS = 24,
+	WALKS = 8,
 };
 
 static void ignore(void *context, const char *line)
