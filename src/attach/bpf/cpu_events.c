@@ -16,6 +16,7 @@ enum {
 	SIDEBAND_MIN_BYTES = 64 << 10,
 	SIDEBAND_LAST_RESORT_BYTES = 16 << 10,
 	LARGEST_RECORD_BYTES = PATH_MAX + 256,
+	WALL_DRIFT_TICKS = 256,
 };
 
 void cpu_events_init(struct cpu_events *events)
@@ -124,6 +125,11 @@ static struct perf_event_attr clock_attributes(const struct capture_request *req
 	if (request->event->is_timer) {
 		attr.config = PERF_COUNT_SW_CPU_CLOCK;
 		attr.sample_period = NS_PER_SECOND / request->frequency_hz;
+		// Sleepers' timers expire along with this one, within their slack. At a fixed
+		// distance from the ticks of wall time, that would tilt the shares of short waits
+		// by several points, so the two are made to drift.
+		if (request->wall)
+			attr.sample_period += attr.sample_period / WALL_DRIFT_TICKS;
 		attr.exclude_idle = 1;
 	} else if (request->every_event) {
 		attr.sample_period = 1;

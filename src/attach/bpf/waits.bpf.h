@@ -24,7 +24,9 @@ __u64 attach_ns;
 __u32 has_untold_waits;
 
 enum {
-	// A wait is copied if the next tick is within this many of the thread's usual intervals.
+	CALM_WAITS_PER_TICK = 8,
+	// Past that rate, a wait is copied if the next tick is within this many of the thread's
+	// usual intervals.
 	COPY_WINDOW_INTERVALS = 3,
 	INTERVAL_SMOOTHING = 8,
 	// Beyond that window, for sites that have no slot.
@@ -91,8 +93,8 @@ static __always_inline bool tick_is_near(struct wait_tracker *tracker, bool *is_
 	usual_ns += interval_ns / INTERVAL_SMOOTHING - usual_ns / INTERVAL_SMOOTHING;
 	tracker->usual_interval_ns = usual_ns;
 	tracker->left_cpu_ns = now_ns;
-	*is_furious = usual_ns * COPY_WINDOW_INTERVALS < wall_period_ns;
-	return tracker->tick_ns - now_ns <= usual_ns * COPY_WINDOW_INTERVALS;
+	*is_furious = usual_ns * CALM_WAITS_PER_TICK < wall_period_ns;
+	return !*is_furious || tracker->tick_ns - now_ns <= usual_ns * COPY_WINDOW_INTERVALS;
 }
 
 static __always_inline __u64 site_of(struct task_struct *task)
