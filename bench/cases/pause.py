@@ -11,7 +11,7 @@ WORK_MILLIONS = 1000
 
 
 def bare_timer(hz: int) -> list[Word]:
-    return [need("perf"), "record", "-q", "-N", "-B", "-e", "cpu-clock", "-F", hz, "--"]
+    return [need("perf"), "record", "-qNB", "-o", "perf.data", "-e", "cpu-clock", "-F", hz, "--"]
 
 
 def cprof(backend: str, hz: int) -> list[Word]:
