@@ -6,6 +6,7 @@
 
 #define KERNEL_PATH "[kernel]"
 #define BATCH_NS (150 * NS_PER_MS)
+#define HURRY_NS (300 * NS_PER_MS)
 
 struct naming *naming_create(struct symbolizer *symbolizer, struct profile *profile)
 {
@@ -42,6 +43,9 @@ uint32_t naming_module(struct naming *naming, struct module *module)
 	struct map_entry *entry = map_insert(&naming->module_by_id, module->id, &is_new);
 	if (!is_new)
 		return entry->value;
+	// A container's debug files must be opened while it lives.
+	if (module->root_fd >= 0)
+		naming->hurry_until_ns = clock_now_ns() + HURRY_NS;
 	struct profile *profile = naming->profile;
 	struct profile_module record = {
 		.path = profile_string(profile, module->path),
@@ -274,7 +278,7 @@ void naming_update(struct naming *naming)
 {
 	// Waking a helper costs more than naming a few addresses, so they go in batches.
 	int64_t now_ns = clock_now_ns();
-	if (now_ns >= naming->next_update_ns) {
+	if (now_ns >= naming->next_update_ns || now_ns < naming->hurry_until_ns) {
 		advance(naming);
 		naming->next_update_ns = naming->pending.count ? now_ns + BATCH_NS : 0;
 	}

@@ -62,7 +62,7 @@ enum source_flags {
 	SOURCE_WAS_FOUND = 1,
 	SOURCE_HAS_SYMBOLS = 2,
 	SOURCE_HAS_LINES = 4,
-	SOURCE_MAY_HAVE_LINES = 8, // the slow helper is worth asking
+	SOURCE_HAS_DWARF = 8, // which may not have been read yet
 };
 
 struct source_status {

@@ -132,7 +132,7 @@ struct source_status reader_status(const struct reader *reader)
 	if (functions_are_complete(reader->functions) || reader->dwarf || has_go_table)
 		status.flags |= SOURCE_HAS_SYMBOLS;
 	if (reader->with_dwarf)
-		status.flags |= SOURCE_MAY_HAVE_LINES;
+		status.flags |= SOURCE_HAS_DWARF;
 	if (has_go_table || (reader->dwarf && dwarf_reader_has_lines(reader->dwarf))) {
 		status.flags |= SOURCE_HAS_LINES;
 		const struct object *object = reader->with_dwarf ?: reader->binary;

@@ -138,11 +138,18 @@ bool source_take_reply(struct source *source, enum lane lane, const uint32_t *in
 	struct source_status status = decode_status(&reply);
 	if (reply.failed)
 		return false;
+	if (lane == LANE_LINES && source->status.flags & SOURCE_HAS_DWARF &&
+	    !(status.flags & SOURCE_HAS_DWARF)) {
+		// As when a container's mounts go with it. The names so far are the better ones.
+		source_give_up(source, lane, "its debug file went away before its lines were read");
+		return true;
+	}
 	source->status.flags |= status.flags;
 	if (*status.debug_path)
 		source->status.debug_path = keep(source, status.debug_path);
 	set_problem(source, status.problem);
-	bool wants_lines = lane == LANE_SYMBOLS && source->status.flags & SOURCE_MAY_HAVE_LINES &&
+	bool wants_lines = lane == LANE_SYMBOLS &&
+			   (source->status.flags & SOURCE_HAS_DWARF || source->may_download) &&
 			   !source->has_failed[LANE_LINES];
 	AUTO_VEC struct named_frames frames = {};
 	for (size_t i = 0; i < count; i++) {

@@ -39,6 +39,7 @@ struct source {
 	struct module *module; // or NULL
 	struct source_status status;
 	struct map *warned;
+	bool may_download;     // so the slow helper is worth asking in any case
 	bool was_asked;	       // since the last sweep
 	bool has_been_retried; // after a helper died on it
 	bool has_failed[LANES];

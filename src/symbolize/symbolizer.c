@@ -122,9 +122,7 @@ static struct source *add_source(struct symbolizer *symbolizer, uint64_t key,
 {
 	subject.id = ++symbolizer->last_subject;
 	struct source *source = source_create(&subject, module, &symbolizer->warned);
-	// Whether a server has debug data is for the slow helper to find out.
-	if (symbolizer->search.debuginfod && subject.build.build_id)
-		source->status.flags = SOURCE_MAY_HAVE_LINES;
+	source->may_download = symbolizer->search.debuginfod && subject.build.build_id;
 	map_insert(&symbolizer->sources, key, NULL)->pointer = source;
 	return source;
 }

@@ -7,8 +7,14 @@ import subprocess
 from pathlib import Path
 
 import harness
+import pytest
 
 INLINED_STACK = "main;host;middle;inner;leaf"
+
+
+def first_quick(first, *others):
+    """Parameters of which all but the first are marked slow."""
+    return [first, *(pytest.param(other, marks=pytest.mark.slow) for other in others)]
 
 
 def tool(name, *args, **options):
@@ -68,6 +74,12 @@ def functions_named(profile, name):
     """Those that locations refer to."""
     used = {frame["function"] for each in profile["locations"][1:] for frame in each["frames"]}
     return [profile["functions"][i] for i in used if profile["functions"][i]["name"] == name]
+
+
+def wait_for_frames(text):
+    """Wait until the recording that is being written has this text in a stack."""
+    harness.wait_until(lambda: text in harness.run(
+        "report", "--format", "collapsed", status=None).stdout, f"{text} in the recording")
 
 
 class Named:

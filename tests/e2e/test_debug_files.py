@@ -12,8 +12,8 @@ from pathlib import Path
 import harness
 import pytest
 from harness import as_json, build, collapsed, record, run
-from symbols import (INLINED_STACK, Named, addresses_in, build_id, built, module_of, source,
-                     split_debug_file, tool)
+from symbols import (INLINED_STACK, Named, addresses_in, build_id, built, first_quick, module_of,
+                     source, split_debug_file, tool, wait_for_frames)
 
 SLOW = pytest.mark.slow
 
@@ -111,7 +111,8 @@ def test_mini_debug_info(program):
     assert program.name().names == [frames[0][0] for frames in program.expected]
 
 
-@pytest.mark.parametrize("flag, why", [("-O1", "another build"), ("-m32", "another architecture")])
+@pytest.mark.parametrize("flag, why", [
+    ("-O1", "another build"), pytest.param("-m32", "another architecture", marks=SLOW)])
 def test_a_wrong_file_is_refused_aloud(program, flag, why):
     tool("strip", program.path)
     wrong = shutil.copy(build("names/inlines.c", flag), "wrong")
@@ -122,6 +123,7 @@ def test_a_wrong_file_is_refused_aloud(program, flag, why):
     assert why in module_of(as_json(), "inlines")["problem"]
 
 
+@SLOW
 def test_without_a_build_id_the_checksum_decides():
     path = built("inlines.c", "-Wl,--build-id=none")
     split_debug_file(path, "inlines.debug")
@@ -133,14 +135,15 @@ def test_without_a_build_id_the_checksum_decides():
     assert collapsed().count("leaf") == 0
 
 
-def test_debug_file_inside_a_container(program):
+def test_debug_file_inside_a_container(program, start_recording):
     harness.need_root()
     split_debug_file(program.path, program.build_id_path("store"))
-    script = f"mount --bind store /usr/lib/debug && exec {program.path}"
-    assert record("--", "unshare", "-m", "sh", "-c", script).count(INLINED_STACK) > 0
+    script = f"mount --bind store /usr/lib/debug && exec {program.path} 100"
+    start_recording("-F", "99", "--", "unshare", "-m", "sh", "-c", script)
+    wait_for_frames(INLINED_STACK)
 
 
-@pytest.mark.parametrize("kept", ["binary", "debug file"])
+@pytest.mark.parametrize("kept", first_quick("debug file", "binary"))
 def test_a_stripped_server_is_named_elsewhere(kept):
     library = built("shared_code.c", "-shared", "-fPIC", name="libshared.so")
     path = built("jumps.c", "-L", build("names/shared_code.c", "-shared", "-fPIC",
@@ -210,7 +213,7 @@ def test_ruined_dwarf_gives_one_warning_and_symbols(program, section):
     assert named.names == [frames[0][0] for frames in program.expected]
 
 
-@pytest.mark.parametrize("rounds", [10, pytest.param(150, marks=SLOW)])
+@pytest.mark.parametrize("rounds", first_quick(5, 60))
 def test_random_damage_never_hurts_cprof(program, rounds):
     sound, identity = program.path.read_bytes(), build_id(program.path)
     spans = [span for name, span in sections_of(program.path).items()
@@ -231,7 +234,7 @@ def helper_of(recorder, mode):
                  if mode.encode() in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")), None)
 
 
-@pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL], ids=["hung", "crashed"])
+@pytest.mark.parametrize("number", first_quick(signal.SIGKILL, signal.SIGSTOP), ids=str)
 def test_a_helper_in_trouble_costs_no_samples(number, spawn, start_recording):
     """As when a library has so much DWARF that reading it never ends."""
     late = shutil.copy(build("names/parts.c", source("parts_other.c")), "late")

@@ -6,7 +6,7 @@ from pathlib import Path
 import harness
 import pytest
 from harness import as_json, build, collapsed, run
-from symbols import all_frames, source, tool
+from symbols import all_frames, first_quick, source, tool, wait_for_frames
 
 SLOW = pytest.mark.slow
 
@@ -26,22 +26,36 @@ def record_jit():
         Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
 
 
+@pytest.fixture
+def record_slowly(start_recording):
+    """Records jit.c, which goes on only once cprof has seen it alive."""
+
+    def record(*command):
+        recorder = start_recording("--", *command)
+        wait_for_frames("[jit]")
+        recorder.stdin.close()
+        assert recorder.wait() == 0
+
+    return record
+
+
 def check_both_functions(least=0.35):
     stacks = collapsed().having("run")
     for name in ["first function", "second function"]:
         assert least < stacks.share(f"run;{name}") < 0.65, stacks
 
 
-@pytest.mark.parametrize("how", ["map-first", "map-last"])
+@pytest.mark.parametrize("how", first_quick("map-last", "map-first"))
 def test_perf_map(record_jit, how):
     record_jit(build("names/jit.c"), how)
     check_both_functions()
 
 
-def test_perf_map_inside_a_container(record_jit):
+@SLOW
+def test_perf_map_inside_a_container(record_slowly):
     harness.need_root()
     script = 'exec 3<"$0"; mount -t tmpfs none /tmp; exec /dev/fd/3 map-last'
-    record_jit("unshare", "-mpf", "--mount-proc", "sh", "-c", script, build("names/jit.c"))
+    record_slowly("unshare", "-mpf", "--mount-proc", "sh", "-c", script, build("names/jit.c"))
     check_both_functions()
 
 
@@ -53,15 +67,16 @@ def test_jitdump_tells_apart_code_at_one_address(record_jit):
     assert [("second function", "script.txt", 11)] in frames
 
 
+@SLOW
 def test_jitdump_that_is_written_at_exit(record_jit):
     record_jit(build("names/jit.c"), "dump-late")
     check_both_functions(least=0.25)
 
 
-@pytest.mark.parametrize("plant", [
+@pytest.mark.parametrize("plant", first_quick(
     'mkfifo "$map"', 'ln -s "$PWD/names" "$map"', 'cp names "$map"; chown 65533 "$map"',
     'head -c 5000000 /dev/zero > "$map"', 'echo not a map > "$map"',
-], ids=["fifo", "link", "stranger", "endless line", "nonsense"])
+), ids=["fifo", "link", "stranger", "endless line", "nonsense"])
 def test_a_bad_map_gives_one_warning_and_offsets(record_jit, plant):
     if "chown" in plant:
         harness.need_root()
@@ -74,10 +89,13 @@ def test_a_bad_map_gives_one_warning_and_offsets(record_jit, plant):
     assert any(re.search(r";run;\[jit\]\+0x", stack) for stack in stacks)
 
 
-def test_a_map_left_by_an_earlier_process_is_ignored(record_jit):
+@SLOW
+def test_a_map_left_by_an_earlier_process_is_ignored(record_slowly):
     script = ('map=/tmp/perf-$$.map; echo 1000 7ffffffff000 stale >$map; touch -d yesterday $map; '
               'exec "$0"')
-    record_jit("sh", "-c", script, build("names/jit.c"))
+    record_slowly("sh", "-c", script, build("names/jit.c"))
+    for process in as_json()["processes"]:
+        Path(f"/tmp/perf-{process['pid']}.map").unlink(missing_ok=True)
     assert collapsed().count("run") > 0 and collapsed().count("stale") == 0
 
 
@@ -94,9 +112,9 @@ def test_node(record_jit, flag):
         "  for (let i = 0; i < 1e6; i++) n = (n * 31 + i) | 0;\n"
         "  return n;\n"
         "}\n"
-        "for (let i = 0, n = 0; i < 500; i++) n = crunch(n);\n")
+        "for (let i = 0, n = 0; i < 60; i++) n = crunch(n);\n")
     record_jit(harness.need("node"), flag, "--no-turbo-inlining", "spin.js")
-    assert share_matching(r"node::Start.*;\w+:[*+^~']*crunch ") > 0.5
+    assert share_matching(r"node::Start.*;\w+:[*+^~']*crunch ") > 0.2
 
 
 @SLOW

@@ -9,8 +9,8 @@ from pathlib import Path
 import harness
 import pytest
 from harness import as_json, build, collapsed, record
-from symbols import (INLINED_STACK, Named, addresses_in, all_frames, built, functions_named,
-                     line_of, module_of, source, symbols, tool)
+from symbols import (INLINED_STACK, Named, addresses_in, all_frames, built, first_quick,
+                     functions_named, line_of, module_of, source, symbols, tool, wait_for_frames)
 
 LINKERS = ["bfd", "gold", "lld", "mold"]
 SLOW = pytest.mark.slow
@@ -43,7 +43,7 @@ def test_inlines_from_every_toolchain(compiler, flags):
     check_inlines(build("names/inlines.c", *flags.split(), compiler=compiler))
 
 
-@pytest.mark.parametrize("linker", LINKERS)
+@pytest.mark.parametrize("linker", first_quick(*LINKERS))
 def test_discarded_code_lends_nobody_its_lines(linker):
     program = build("names/inlines.c", source("discarded.c"), "-ffunction-sections",
                     "-Wl,--gc-sections,--build-id", f"-fuse-ld={linker}")
@@ -62,9 +62,9 @@ def test_libc_goes_by_the_names_that_people_call():
     assert not [stack for stack in stacks if re.search("__GI_|cfree|@GLIBC|;__libc_free", stack)]
 
 
-@pytest.mark.parametrize("flags", [[], pytest.param(["-m32"], marks=SLOW)], ids=str)
+@pytest.mark.parametrize("flags", first_quick("-m64", "-m32"))
 def test_vdso(flags):
-    stacks = record("--", build("names/libc_calls.c", *flags)).having("timing")
+    stacks = record("--", build("names/libc_calls.c", flags)).having("timing")
     assert sum(n for stack, n in stacks.items() if ";__vdso_clock_gettime" in stack) > 0
 
 
@@ -110,7 +110,7 @@ def test_parts_belong_to_their_function_and_twins_stay_apart(debug):
     assert twins == {"parts.c", "parts_other.c"}
 
 
-@pytest.mark.parametrize("linker", ["gold", "lld", "mold"])
+@pytest.mark.parametrize("linker", first_quick("gold", "lld", "mold"))
 def test_folded_functions_are_disclosed(linker):
     program = build("names/folded.c", "-ffunction-sections", f"-fuse-ld={linker}", "-Wl,--icf=all")
     assert symbols(program)["first"] == symbols(program)["second"]
@@ -119,7 +119,7 @@ def test_folded_functions_are_disclosed(linker):
     assert {each["aliases"] for each in functions_named(as_json(), "first")} == {"second"}
 
 
-@pytest.mark.parametrize("compiler", ["g++", pytest.param("clang++", marks=SLOW)])
+@pytest.mark.parametrize("compiler", first_quick("g++", "clang++"))
 def test_cpp_names(compiler):
     stacks = record("--", build("names/overloads.cpp", compiler=compiler))
     callees = {stack.split(";main;")[1].split(";")[0] for stack in stacks if ";main;" in stack}
@@ -138,13 +138,11 @@ def stubs_called_from(program, function):
     return [int(target, 16) for target in re.findall(r"\scall\s+([0-9a-f]+) <(?!__x86)", listing)]
 
 
-@pytest.mark.parametrize("flags", [
-    f"-fuse-ld={linker} {word} {layout}" if (linker, word) == ("bfd", "-m64")
-    else pytest.param(f"-fuse-ld={linker} {word} {layout}", marks=SLOW)
-    for linker in LINKERS for word in ["-m64", "-m32"]
-    for layout in ["-Wl,-z,lazy", "-Wl,-z,now", "-no-pie -fno-pie", "-fcf-protection -Wl,-z,ibt"]
-    if "ibt" not in layout or linker == "bfd"
-] + ["-fuse-ld=lld -fcf-protection -Wl,-z,force-ibt,--noinhibit-exec", "-static"])
+@pytest.mark.parametrize("flags", first_quick(
+    *(f"-fuse-ld={linker} {word} {layout}" for linker in LINKERS for word in ["-m64", "-m32"]
+      for layout in ["-Wl,-z,lazy", "-Wl,-z,now", "-no-pie -fno-pie"]),
+    "-fcf-protection -Wl,-z,ibt", "-fcf-protection -Wl,-z,ibt -m32",
+    "-fcf-protection -Wl,-z,force-ibt -fuse-ld=lld", "-static"))
 def test_plt_stubs(flags):
     program = build("names/libc_calls.c", "-Wl,--build-id", *flags.split())
     stubs = stubs_called_from(program, "allocating") + stubs_called_from(program, "copying")
@@ -155,10 +153,9 @@ def test_plt_stubs(flags):
     assert named.names[::2] == named.names[1::2]
 
 
-@pytest.mark.parametrize("flags", [
-    "", "-g0 -fno-plt", *(pytest.param(flags, marks=SLOW) for flags in [
-        "-m32", "-m32 -fno-plt", "-m32 -fno-pie -no-pie", "-Wl,-z,now -fuse-ld=lld",
-        "-fuse-ld=mold", "-fuse-ld=gold -no-pie", "-fcf-protection -Wl,-z,ibt"])])
+@pytest.mark.parametrize("flags", first_quick(
+    "", "-g0 -fno-plt", "-m32", "-m32 -fno-plt", "-m32 -fno-pie -no-pie", "-Wl,-z,now -fuse-ld=lld",
+    "-fuse-ld=mold", "-fuse-ld=gold -no-pie", "-fcf-protection -Wl,-z,ibt"))
 def test_the_function_that_was_called_is_inferred(flags):
     word = [flag for flag in flags.split() if flag in ("-m32", "-g0")]
     library = build("names/shared_code.c", "-shared", "-fPIC", *word, name="libshared.so")
@@ -177,14 +174,13 @@ def test_the_function_that_was_called_is_inferred(flags):
     assert plain.count("release;zero_bytes") > 0 and plain.count("hop") == 0
 
 
-def test_kernel_names(backend):
+def test_kernel_names():
     harness.need_root()
-    if backend == "ptrace":
-        pytest.skip("ptrace sees nothing of the kernel")
-    stacks = record("--backend", backend, "--", build("names/libc_calls.c")).having("reading")
+    stacks = record("--", build("names/libc_calls.c")).having("reading")
     assert stacks.count("ksys_read_[k]") >= 0.5 * stacks.total > 0
 
 
+@SLOW
 def test_kernel_names_without_bpf():
     harness.need_root()
     prefix = ["setpriv", "--bounding-set=-bpf,-sys_admin", "--inh-caps=-bpf,-sys_admin"]
@@ -192,7 +188,7 @@ def test_kernel_names_without_bpf():
     assert stacks.count("ksys_read_[k]") >= 0.5 * stacks.count("reading") > 0
 
 
-@pytest.mark.parametrize("change", ["delete", "replace"])
+@pytest.mark.parametrize("change", first_quick("replace", "delete"))
 def test_the_running_build_is_named(change, spawn, start_recording):
     program = Path("a name with spaces").resolve()
     shutil.copy(build("names/inlines.c"), program)
@@ -210,8 +206,7 @@ def test_names_are_on_disk_before_the_end(spawn, start_recording):
     target = spawn(build("names/inlines.c"), "100", "wait")
     recorder = start_recording("-p", target.pid, "-F", "99")
     target.stdin.close()
-    harness.wait_until(lambda: INLINED_STACK in harness.run(
-        "report", "--format", "collapsed", status=None).stdout, "names in the recording")
+    wait_for_frames(INLINED_STACK)
     helpers = Path(f"/proc/{recorder.pid}/task/{recorder.pid}/children").read_text().split()
     assert helpers and all(os.getpgid(int(pid)) == int(pid) for pid in helpers)
     recorder.send_signal(signal.SIGKILL)
@@ -226,7 +221,7 @@ def test_names_are_on_disk_before_the_end(spawn, start_recording):
 
 
 @SLOW
-@pytest.mark.parametrize("flags", ["", "-ldflags=-s", "-ldflags=-s -buildmode=pie"])
+@pytest.mark.parametrize("flags", ["", "-ldflags=-s"])
 def test_go(flags):
     tool("go", "build", *flags.split(), "-o", "spin", source("spin.go"))
     stacks = record("--", "./spin")

@@ -8,7 +8,7 @@ public class Spin {
 
     public static void main(String[] arguments) {
         long sum = 0;
-        for (int i = 0; i < 8000; i++)
+        for (int i = 0; i < 5000; i++)
             sum += crunch(sum);
         System.out.println(sum);
     }

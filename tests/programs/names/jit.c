@@ -79,7 +79,6 @@ int main(int argc, char **argv)
 			       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	memcpy(memory, code, sizeof(code));
 	memcpy(memory + 64, code, sizeof(code));
-	printf("%d\n", getpid());
 	if (strncmp(how, "dump", 4) == 0) {
 		run_with_dump(memory, strcmp(how, "dump-late") == 0);
 		return 0;
@@ -88,6 +87,7 @@ int main(int argc, char **argv)
 		write_map(memory);
 	run(memory, 0.15);
 	run(memory + 64, 0.15);
+	wait_for_go();
 	if (strcmp(how, "map-last") == 0)
 		write_map(memory);
 	return 0;
