@@ -12,7 +12,10 @@ from harness import as_json, build, collapsed, wait_until
 
 BPF = ["--backend", "bpf"]
 SA_SIGINFO = 4
-WORD_SIZES = pytest.mark.parametrize("flags", [(), ("-m32",)], ids=["x86-64", "i386"])
+WORD_SIZES = pytest.mark.parametrize("flags", [
+    pytest.param((), id="x86-64"),
+    pytest.param(("-m32",), id="i386", marks=pytest.mark.slow),
+])
 
 
 @pytest.fixture(autouse=True)
@@ -49,6 +52,7 @@ def test_two_thousand_frames_are_whole(flags):
     assert spinning("deep", 2000, flags).share(frames) == 1
 
 
+@pytest.mark.slow
 def test_stack_size_sets_how_much_is_copied():
     assert spinning("deep", 6000).complete == 0
     assert spinning("deep", 6000, options=["--stack-size", "2M"]).complete == 1
@@ -65,6 +69,7 @@ def test_signal_stack_leads_back_to_the_interrupted_one(flags, action_flags):
     assert stacks.share("main;run_signal") == stacks.share("on_signal;spin") == 1
 
 
+@pytest.mark.slow
 def test_top_of_a_coroutine_is_guessed():
     assert spinning("coroutine", 10).complete == 1
 
@@ -79,6 +84,7 @@ def test_return_probes_of_other_tools_are_undone(flags):
     assert spinning("return-probe", 3, flags).share(frames) == 1
 
 
+@pytest.mark.slow
 def test_threads_shorter_than_a_period_get_their_share():
     stacks = record("--", build("bpf/stacks.c"), "brief-threads", 1000).having("brief_work")
     assert stacks.share("lasting_work") == pytest.approx(0.5, abs=0.12)
@@ -90,6 +96,7 @@ def test_exec_from_another_thread_stays_the_target():
     assert all(t["tid"] == t["pid"] for t in as_json()["threads"] if t["name"] == "exe")
 
 
+@pytest.mark.slow
 def test_exec_and_exit_are_kernel_only_and_without_the_interrupt():
     stacks = record("-F", 4999, "--", "sh", "-c", "for i in $(seq 100); do /bin/true; done")
     assert stacks.having("do_exit_[k]").share("[kernel]") > 0.9
@@ -136,6 +143,7 @@ def test_samples_that_do_not_fit_are_counted(spawn, start_recording):
     assert meta["samples"] + meta["lost"] == pytest.approx(300, rel=0.2)
 
 
+@pytest.mark.slow
 def test_thousands_of_threads_without_their_leader(spawn, start_recording):
     crowd = spawn(build("bpf/crowd.c"), 5000, "leaderless")
     wait_until(lambda: ") Z " in Path(f"/proc/{crowd.pid}/stat").read_text(), "the leader's exit")
@@ -147,20 +155,15 @@ def test_thousands_of_threads_without_their_leader(spawn, start_recording):
     assert stacks.count("start_thread;serve") > 100 and stacks.complete > 0.98
 
 
-def test_capabilities_are_enough_without_root():
+def test_capabilities_are_enough_without_root(spawn):
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+        pytest.skip("above perf_event_paranoid 2, perf events need CAP_SYS_ADMIN")
     capabilities = "+bpf,+perfmon"
     prefix = [*harness.AS_NOBODY, "--inh-caps", capabilities, "--ambient-caps", capabilities]
-    with open("profile.folded", "w") as output:
-        os.fchmod(output.fileno(), 0o666)
-        options = [*BPF, "--hangs", "1s", "--format", "collapsed", "-o", "-", "-d", "0.5"]
-        with subprocess.Popen([*harness.AS_NOBODY, build("shares.c"), "0"],
-                              stdout=subprocess.PIPE) as target:
-            try:
-                target.stdout.readline()
-                harness.run("record", *options, "-p", target.pid, prefix=prefix, stdout=output)
-            finally:
-                target.kill()
-    assert collapsed("profile.folded").share("main;work") > 0.9
+    target = spawn(*harness.AS_NOBODY, build("shares.c"), 0)
+    options = [*BPF, "--hangs", "1s", "--format", "collapsed", "-o", "-", "-d", 0.3]
+    result = harness.run("record", *options, "-p", target.pid, prefix=prefix)
+    assert harness.Stacks.parse(result.stdout).share("main;work") > 0.9
 
 
 @pytest.fixture
@@ -201,6 +204,7 @@ def test_cgroup_is_followed_downwards_and_across_restarts(cgroup, start_recordin
     assert stacks.count("outsider") == 0
 
 
+@pytest.mark.slow
 def test_running_process_is_sampled_only_while_in_the_cgroup(cgroup, spawn, start_recording):
     crowd = spawn(build("bpf/crowd.c"), 3)
     recording = start_recording(*BPF, "--cgroup", cgroup)
@@ -213,6 +217,7 @@ def test_running_process_is_sampled_only_while_in_the_cgroup(cgroup, spawn, star
     assert collapsed().count("start_thread;serve") == pytest.approx(200, rel=0.35)
 
 
+@pytest.mark.slow
 def test_waits_match_the_programs_own_clock():
     said = harness.run("record", *BPF, "--wall", "--", build("bpf/states.c")).stdout
     own = {name: float(seconds) for name, seconds in map(str.split, said.splitlines())}
@@ -230,6 +235,7 @@ def test_waits_match_the_programs_own_clock():
     assert seconds_in("stopped") == pytest.approx(own["be_stopped"], abs=0.05)
 
 
+@pytest.mark.slow
 def test_threads_that_share_a_cpu_are_runnable_half_the_time():
     pinned = ["taskset", "-c", min(os.sched_getaffinity(0))]
     script = '"$0" deep 1 & "$0" deep 1; wait'

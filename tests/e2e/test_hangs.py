@@ -63,10 +63,9 @@ def test_stalls_are_hangs_and_idle_and_busy_loops_are_not():
 
 @pytest.mark.parametrize("family, flags", [
     ("epoll", ()),
-    ("select", ("-m32",)),
     *(pytest.param(*case, marks=pytest.mark.slow) for case in [
         ("ppoll", ()), ("select", ()), ("io_uring", ()), ("poll", ("-static",)),
-        ("poll", ("-m32",)), ("epoll", ("-m32",)),
+        ("poll", ("-m32",)), ("select", ("-m32",)), ("epoll", ("-m32",)),
     ]),
 ])
 def test_each_wait_call_makes_a_loop(family, flags):
@@ -77,6 +76,7 @@ def test_each_wait_call_makes_a_loop(family, flags):
     assert_hangs_in("poll_in_handler")
 
 
+@pytest.mark.slow
 def test_one_poll_makes_no_loop_but_a_second_shows_the_hang_between():
     harness.run("record", *HANGS, "--", event_loop(), "poll", "s")
     assert_hangs_in()
@@ -141,6 +141,7 @@ def is_listening(port):
         return client.connect_ex(("127.0.0.1", port)) == 0
 
 
+@pytest.mark.slow
 def test_redis_running_a_slow_script(spawn, start_recording):
     harness.need("redis-server", "redis-cli")
     port = free_port()

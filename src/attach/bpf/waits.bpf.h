@@ -27,7 +27,7 @@ enum {
 	CALM_WAITS_PER_TICK = 8,
 	// Past that rate, a wait is copied if the next tick is within this many of the thread's
 	// usual intervals.
-	COPY_WINDOW_INTERVALS = 3,
+	COPY_WINDOW_INTERVALS = 2,
 	INTERVAL_SMOOTHING = 8,
 	// Beyond that window, for sites that have no slot.
 	SPARE_COPIES_PER_TICK = 4,
@@ -84,8 +84,7 @@ static __always_inline void waits_begin_watching(struct traced_task *traced,
 	leave_untold(&traced->waits);
 }
 
-// Whether the next tick is near enough. Sets `*is_furious` if it may not always be.
-static __always_inline bool tick_is_near(struct wait_tracker *tracker, bool *is_furious)
+static __always_inline __u64 update_usual_interval(struct wait_tracker *tracker)
 {
 	__u64 now_ns = tracker->wait.since_ns;
 	__u64 interval_ns = MIN(now_ns - tracker->left_cpu_ns, wall_period_ns);
@@ -93,8 +92,7 @@ static __always_inline bool tick_is_near(struct wait_tracker *tracker, bool *is_
 	usual_ns += interval_ns / INTERVAL_SMOOTHING - usual_ns / INTERVAL_SMOOTHING;
 	tracker->usual_interval_ns = usual_ns;
 	tracker->left_cpu_ns = now_ns;
-	*is_furious = usual_ns * CALM_WAITS_PER_TICK < wall_period_ns;
-	return !*is_furious || tracker->tick_ns - now_ns <= usual_ns * COPY_WINDOW_INTERVALS;
+	return usual_ns;
 }
 
 static __always_inline __u64 site_of(struct task_struct *task)
@@ -126,17 +124,33 @@ static __noinline bool copy_own_wait(struct task_struct *task, struct traced_tas
 	return true;
 }
 
+// The site's own slot, or else the one that was filled longest ago.
+static __always_inline __u64 slot_for(const struct wait_tracker *tracker, __u64 site)
+{
+	__u64 oldest = 0, oldest_ns = -1;
+	for (__u64 slot = 0; slot < WAIT_SLOTS; slot++) {
+		if (tracker->slots[slot].site == site)
+			return slot;
+		if (tracker->slots[slot].stale_ns < oldest_ns) {
+			oldest = slot;
+			oldest_ns = tracker->slots[slot].stale_ns;
+		}
+	}
+	return oldest;
+}
+
 // Returns whether to copy the stack, and sets the slot: to keep it in if so, or else to borrow
 // from. It is not static, so that the verifier follows its branches apart from those of the copy.
 __noinline int choose_copy(struct wait_tracker *tracker, __u64 site)
 {
 	if (!tracker)
 		return false;
-	bool is_furious;
-	bool is_near = tick_is_near(tracker, &is_furious);
+	__u64 interval_ns = update_usual_interval(tracker);
+	if (interval_ns * CALM_WAITS_PER_TICK >= wall_period_ns)
+		return true;
 	__u64 now_ns = tracker->wait.since_ns;
-	__u64 slot = site % WAIT_SLOTS;
-	if (!is_near) {
+	__u64 slot = slot_for(tracker, site);
+	if (tracker->tick_ns - now_ns > interval_ns * COPY_WINDOW_INTERVALS) {
 		if (tracker->slots[slot].site == site && now_ns < tracker->slots[slot].stale_ns) {
 			tracker->wait.slot = slot;
 			return false;
@@ -145,11 +159,9 @@ __noinline int choose_copy(struct wait_tracker *tracker, __u64 site)
 			return false;
 		tracker->spare_copies--;
 	}
-	if (is_furious) {
-		tracker->wait.slot = slot;
-		tracker->slots[slot].site = site;
-		tracker->slots[slot].stale_ns = now_ns + SLOT_LIFE_TICKS * wall_period_ns;
-	}
+	tracker->wait.slot = slot;
+	tracker->slots[slot].site = site;
+	tracker->slots[slot].stale_ns = now_ns + SLOT_LIFE_TICKS * wall_period_ns;
 	return true;
 }
 
