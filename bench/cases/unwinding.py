@@ -7,8 +7,8 @@ from harness import ROOT, Row, build_linked, need, output
 
 def run() -> Iterator[Row]:
     # One process, so that the stacks are the compiler's and not the driver's.
-    compile_big = [need("clang++"), "-fintegrated-cc1", "-O2", "-c", ROOT / "bench/programs/big.cpp"]
-    fields = output(build_linked("unwinding"), *map(str, compile_big)).split()
+    fields = output(build_linked("unwinding"), need("clang++"), "-fintegrated-cc1", "-O2", "-c",
+                    ROOT / "bench/programs/big.cpp").split()
     stacks, frames, agreeing = map(int, fields[:3])
     for where, times in ("the CPU's cache", fields[3:5]), ("main memory", fields[5:7]):
         own_ns, peer_ns = map(float, times)

@@ -59,7 +59,7 @@ static void tally_add_self(struct tally *tally, const struct view *view, uint32_
 	const struct view_node *nodes = view->tree.nodes.items;
 	for (uint32_t node = leaf; node; node = nodes[node].parent) {
 		uint32_t index = tally->row_of_frame[nodes[node].frame];
-		if (index != NO_ROW && tally->rows.items[index].last_node != leaf) {
+		if (index < tally->rows.count && tally->rows.items[index].last_node != leaf) {
 			tally->rows.items[index].last_node = leaf;
 			cost_add(&tally->rows.items[index].self, nodes[leaf].self);
 		}

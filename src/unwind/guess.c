@@ -78,13 +78,27 @@ static bool read_word(const struct walk *walk, uint64_t avma, uint64_t *word)
 	return stack_read(walk->machine.snapshot, avma, walk->machine.arch->word_bytes, word);
 }
 
+// How many words a search upwards from sp may look at.
+static unsigned searched_words(const struct walk *walk)
+{
+	const struct snapshot *snapshot = walk->machine.snapshot;
+	for (unsigned i = 0; i < snapshot->range_count; i++) {
+		uint64_t offset = walk_register(walk, X86_SP) - snapshot->ranges[i].start_avma;
+		if (offset < snapshot->ranges[i].size)
+			return MIN((snapshot->ranges[i].size - offset) /
+					   walk->machine.arch->word_bytes,
+				   (uint64_t)SEARCHED_WORDS);
+	}
+	return 0;
+}
+
 // Looks for a call, on the stack, whose target leads here with the stack just as deep.
 static bool search_by_callers(struct walk *walk, struct code *code, struct frame_rule *rule,
 			      struct caller *caller)
 {
 	uint64_t slot = walk_register(walk, X86_SP), word;
-	for (unsigned i = 0, tried = 0; i < SEARCHED_WORDS && tried < ENTRIES_TRIED;
-	     i++, slot += code->arch->word_bytes) {
+	for (unsigned left = searched_words(walk), tried = 0; left > 0 && tried < ENTRIES_TRIED;
+	     left--, slot += code->arch->word_bytes) {
 		struct x86_instruction call;
 		if (!read_word(walk, slot, &word) || !find_call(walk, word, &call) ||
 		    !call.is_direct || call.target - walk->area.start_avma >= walk->area.size)
@@ -171,13 +185,12 @@ static bool search_for_entry(struct walk *walk, struct site *site, struct caller
 	return true;
 }
 
-static const struct site *described_site(const struct walk *walk, uint64_t avma, bool is_call)
+static const struct site *described_site(const struct walk *walk, uint64_t return_avma)
 {
-	struct area area = walk_area(walk, avma);
+	struct area area = walk_area(walk, return_avma);
 	if (!area.rules)
 		return NULL;
-	const struct site *site =
-		module_rules_site(area.rules, avma - is_call - area.bias, is_call);
+	const struct site *site = module_rules_site(area.rules, return_avma - 1 - area.bias, true);
 	return site->kind == SITE_DESCRIBED ? site : NULL;
 }
 
@@ -194,11 +207,16 @@ static bool bp_has_another_owner(const struct walk *walk)
 			read_word(walk, slot, &word) ? walk_area(walk, word) : (struct area){};
 		if (!area.rules || !module_rules_is_return_point(area.rules, word - area.bias))
 			continue;
-		const struct site *site = described_site(walk, word, true);
+		const struct site *site = described_site(walk, word);
 		if (site && site->rule.cfa.base == X86_BP)
 			return true;
 	}
 	return false;
+}
+
+static bool try_own_frame_pointer(struct walk *walk, struct caller *caller)
+{
+	return try_frame_pointer(walk, caller) == STACK_COMPLETE && !bp_has_another_owner(walk);
 }
 
 enum stack_end guess_in_module(struct walk *walk, struct site *site, struct caller *caller)
@@ -207,10 +225,17 @@ enum stack_end guess_in_module(struct walk *walk, struct site *site, struct call
 		site->has_rule ? try_rule(walk, &site->rule, caller) : STACK_END_NO_CFI;
 	if (end != STACK_END_NO_CFI)
 		return end;
-	if (search_for_entry(walk, site, caller))
+	struct caller by_bp;
+	bool bp_leads_on = try_own_frame_pointer(walk, &by_bp);
+	// Searching is dear, and futile in an interpreter's handlers, which are all jumped to.
+	// Those are known by a chain of frame pointers through more code that nothing describes.
+	bool is_chain = bp_leads_on && !described_site(walk, by_bp.registers.values[X86_IP]);
+	if (!is_chain && search_for_entry(walk, site, caller))
 		return STACK_COMPLETE;
-	if (try_frame_pointer(walk, caller) == STACK_COMPLETE && !bp_has_another_owner(walk))
+	if (bp_leads_on) {
+		*caller = by_bp;
 		return STACK_COMPLETE;
+	}
 	return site->is_damaged ? STACK_END_BAD_CFI : STACK_END_NO_CFI;
 }
 
@@ -235,9 +260,7 @@ bool guess_despite_description(struct walk *walk, struct site *site, struct call
 
 enum stack_end guess_without_code(struct walk *walk, struct caller *caller)
 {
-	if (try_frame_pointer(walk, caller) == STACK_COMPLETE && !bp_has_another_owner(walk))
-		return STACK_COMPLETE;
-	return STACK_END_NO_FILE;
+	return try_own_frame_pointer(walk, caller) ? STACK_COMPLETE : STACK_END_NO_FILE;
 }
 
 struct jit_rule {
@@ -337,7 +360,7 @@ static bool search_for_frame(struct walk *walk, const struct site *site, struct 
 {
 	unsigned word_bytes = walk->machine.arch->word_bytes;
 	uint64_t slot = walk_register(walk, X86_SP) + word_bytes, word;
-	for (unsigned i = 0; i < SEARCHED_WORDS; i++, slot += word_bytes) {
+	for (unsigned left = searched_words(walk); left > 0; left--, slot += word_bytes) {
 		struct x86_instruction call;
 		if (!read_word(walk, slot, &word) || !find_call(walk, word, &call) ||
 		    !call.is_direct || call.target != site->function_svma + walk->area.bias)

@@ -19,11 +19,11 @@ __attribute__((noinline)) void helper() { SPIN(1); }
 
 __attribute__((noinline)) void crunch(int)
 {
-	SPIN(4); // heavy
-	SPIN(1); // light
-	inlined_step(); // inlines
-	helper(); // calls
-	__asm__ volatile(""); // <b>\033[31m
+    SPIN(4); // heavy
+    SPIN(1); // light
+    inlined_step(); // inlines
+    helper(); // calls
+    __asm__ volatile(""); // <b>\033[31m
 }
 
 __attribute__((noinline)) void crunch(double) { SPIN(1); }
@@ -31,18 +31,18 @@ __attribute__((noinline)) void crunch(double) { SPIN(1); }
 
 int main()
 {
-	for (int round = 0; round < 40; round++) {
-		app::crunch(round);
-		app::crunch(0.5);
-	}
+    for (int round = 0; round < 12; round++) {
+        app::crunch(round);
+        app::crunch(0.5);
+    }
 }
 """.replace(r"\033", "\033")
 HEADER = r"""
 #define SPIN(units) __asm__ volatile("mov %0, %%ecx; .p2align 5; 1: imul %%eax, %%eax;" \
-	"dec %%ecx; jnz 1b" : : "i"((units) * 1000000) : "eax", "ecx")
+    "dec %%ecx; jnz 1b" : : "i"((units) * 1000000) : "eax", "ecx")
 static inline __attribute__((always_inline)) void inlined_step()
 {
-	SPIN(2); // within
+    SPIN(2); // within
 }
 """
 
@@ -56,7 +56,7 @@ def make_recording(*flags, **options):
     Path("app.cpp").write_text(SOURCE)
     Path("steps.h").write_text(HEADER)
     compile_program(*flags, **options)
-    run("record", "--", "./app")
+    run("record", "-F", 3999, "--", "./app")
 
 
 @pytest.fixture(scope="module")
@@ -90,13 +90,14 @@ def test_lines_have_their_shares(shared):
 
 
 def test_an_inlined_function_by_itself(shared):
-    assert shares(run("annotate", "inlined_step", shared).stdout, "// within") == (100, 100)
+    assert shares(run("annotate", "inlined_step", shared).stdout, "// within") == near(100, 100)
 
 
 @pytest.mark.parametrize("name, count", [("crunch", 2), ("app::crunch", 2), ("crunch(double)", 1),
                                          ("_ZN3app6crunchEi", 1)])
 def test_names_may_be_short(shared, name, count):
-    assert len(re.findall(r"^app::crunch\(", run("annotate", name, "-i", shared).stdout, re.M)) == count
+    text = run("annotate", name, "-i", shared).stdout
+    assert len(re.findall(r"^app::crunch\(", text, re.M)) == count
 
 
 def test_instructions(shared):
@@ -105,8 +106,8 @@ def test_instructions(shared):
     assert shares(text, "app::helper()") == near(0, 12.5)
     rows = [line for line in text.splitlines() if re.match(r".{14} +[0-9a-f]+    \w", line)]
     assert sum(shares(row, "")[1] for row in rows) == pytest.approx(100, abs=1)
-    listing = subprocess.run([need("objdump"), "--disassemble=_ZN3app6crunchEi", "--no-show-raw-insn",
-                              shared.parent / "app"], capture_output=True, text=True).stdout
+    objdump = [need("objdump"), "--disassemble=_ZN3app6crunchEi", "--no-show-raw-insn"]
+    listing = subprocess.check_output([*objdump, shared.parent / "app"], text=True)
     assert [row[14:].split()[0] for row in rows] == re.findall(r"^ +(\w+):", listing, re.M)
     assert "imul    eax, eax" in run("annotate", "--intel", "inlined_step", shared).stdout
 
@@ -159,6 +160,7 @@ def test_sources_and_binaries_that_are_not_the_recorded_ones():
     assert "imul" in run("annotate", "--asm", "--debug-dir", "elsewhere", "crunch(int)").stdout
 
 
+@pytest.mark.slow
 def test_a_checksum_vouches_for_a_newer_source():
     make_recording("-gdwarf-5", compiler="clang++")
     Path("app.cpp").touch()

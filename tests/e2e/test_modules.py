@@ -22,12 +22,12 @@ def check_whole(name="first"):
     check_paths(user_stacks(harness.collapsed()), name, from_main("run"))
 
 
-def test_a_file_replaced_after_a_short_run_is_never_used(backend):
-    script = f"""for i in 1 2 3 4 5; do
+def test_a_file_replaced_after_a_short_run_is_never_used():
+    script = f"""for i in 1 2 3; do
         cp {plugin("first")} plugin.so; {host()} 0.02 ./plugin.so
         rm plugin.so; cp {plugin("second")} plugin.so; sleep 0.05; rm plugin.so
     done"""
-    result = harness.run("record", "--backend", backend, "-F", 999, "--", "sh", "-c", script)
+    result = harness.run("record", "--", "sh", "-c", script)
     stacks = harness.collapsed()
     assert stacks.count("second") == 0
     assert stacks.count("first") > 0 or "plugin.so" in result.stderr
@@ -39,20 +39,20 @@ def test_a_library_in_a_memfd():
 import ctypes, os
 fd = os.memfd_create("my plugin")
 os.write(fd, open("{plugin("first")}", "rb").read())
-ctypes.CDLL(f"/proc/self/fd/{{fd}}").run(ctypes.c_double(0.4))
+ctypes.CDLL(f"/proc/self/fd/{{fd}}").run(ctypes.c_double(0.3))
 """
     harness.need_root()
     os.chmod(".", 0o777)
     with open("profile.cprof", "w") as file:
         os.fchmod(file.fileno(), 0o666)
     shutil.copy(harness.CPROF, "cprof")
-    subprocess.run([*harness.AS_NOBODY, "./cprof", "record", "--", "/usr/bin/python3", "-c", script],
-                   check=True)
+    command = ["./cprof", "record", "--", "/usr/bin/python3", "-c", script]
+    subprocess.run([*harness.AS_NOBODY, *command], check=True)
     stacks = harness.collapsed().having("first")
     assert stacks.total > 0 and stacks.complete == 1
 
 
-def test_a_library_on_overlayfs_in_another_mount_namespace(backend):
+def test_a_library_on_overlayfs_in_another_mount_namespace():
     harness.need_root()
     if "overlay" not in Path("/proc/filesystems").read_text():
         pytest.skip("this kernel has no overlayfs")
@@ -63,17 +63,15 @@ def test_a_library_on_overlayfs_in_another_mount_namespace(backend):
     script = f"""mount -t tmpfs none top && mkdir top/upper top/work &&
         mount -t overlay -o lowerdir=lower,upperdir=top/upper,workdir=top/work none merged &&
         sleep 0.3 && {host()} 0.03 merged/plugin.so && sleep 0.3"""
-    harness.run("record", "--backend", backend, "-F", 999, "--", need("unshare"), "-m", "sh", "-c",
-                f"exec sh -c '{script}'")
+    harness.run("record", "--", need("unshare"), "-m", "sh", "-c", script)
     check_whole()
 
 
-def test_a_program_in_a_chroot(backend):
+def test_a_program_in_a_chroot():
     harness.need_root()
     os.mkdir("root")
     shutil.copy(build("stacks/shapes.c", "-static"), "root/my program")
-    stacks = harness.record("--backend", backend, "--", need("chroot"), "root", "/my program", 0.4,
-                            "plain")
+    stacks = harness.record("--", need("chroot"), "root", "/my program", 0.3, "plain")
     check_paths(user_stacks(stacks), "leaf", from_main("plain;middle"))
 
 

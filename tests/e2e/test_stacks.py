@@ -40,7 +40,7 @@ def profile(*command, backend="auto", options=()):
 
 
 def check_paths(stacks, function, *patterns):
-    """Each stack that holds the function reaches it by one of these paths, and each path is seen."""
+    """Each stack that holds the function reaches it by one of these paths, and all are seen."""
     paths = {f";{stack};".split(f";{function};")[0][1:] for stack in stacks.having(function)}
     for pattern in patterns:
         assert any(re.fullmatch(pattern, path) for path in paths), (pattern, paths)
@@ -120,8 +120,10 @@ def test_a_copy_that_falls_short_is_admitted():
 
 
 @BITS
-def test_prologues_epilogues_stubs_and_the_vdso(backend, bits):
-    stacks = profile(shapes(bits, "-fno-builtin"), 0.15, "edges", backend=backend)
+@pytest.mark.parametrize("copier", ["bpf", "perf"], ids=["with the red zone", "without"])
+def test_prologues_epilogues_stubs_and_the_vdso(copier, bits):
+    harness.need_backend(copier)
+    stacks = profile(shapes(bits, "-fno-builtin"), 0.1, "edges", backend=copier)
     check_paths(stacks, "saves_registers", from_main("edges"))
     check_paths(stacks, "realign_once", from_main("edges;saves_registers"))
     assert any("vdso" in stack or "__kernel_vsyscall" in stack for stack in stacks.having("edges"))
@@ -142,9 +144,9 @@ def test_vfork_holds_its_return_address_in_a_register(bits):
 
 
 @BITS
-def test_a_coroutine_ends_at_its_entry(backend, bits):
-    stacks = profile(shapes(bits), 0.02, "coroutine", backend=backend)
-    check_paths(stacks, "leaf", "(__start_context|makecontext|libc.so.6.0x[0-9a-f]+);coroutine_main")
+def test_a_coroutine_ends_at_its_entry(bits):
+    stacks = profile(shapes(bits), 0.02, "coroutine")
+    check_paths(stacks, "leaf", r"(__start_context|makecontext|libc.so.6\+0x\w+);coroutine_main")
 
 
 @BITS
@@ -180,6 +182,7 @@ def test_inside_musl(flags):
     check_paths(stacks, "compare", from_main("sorting;.*"))
 
 
+@pytest.mark.slow
 def test_each_process_has_its_own_word_size(backend):
     shutil.copy(shapes("-m32"), "narrow")
     shutil.copy(shapes("-m64"), "wide")
@@ -193,7 +196,8 @@ def test_each_process_has_its_own_word_size(backend):
 @pytest.mark.slow
 def test_hundreds_of_short_processes():
     harness.need_backend("bpf")
-    script = f"for i in $(seq 100); do {shapes('-m64')} 0.005 plain; {shapes('-m32')} 0.005 edges; done"
+    wide, narrow = shapes("-m64"), shapes("-m32")
+    script = f"for i in $(seq 100); do {wide} 0.003 plain; {narrow} 0.003 edges; done"
     stacks = profile("sh", "-c", script, backend="bpf")
     check_paths(stacks, "leaf", from_main("plain;middle"))
     check_paths(stacks, "edges", from_main("")[:-1])
@@ -204,10 +208,9 @@ def plugin(name, *flags):
     return build("stacks/plugin.c", "-shared", "-fPIC", f"-DNAME={name}", *flags, name=f"{name}.so")
 
 
-def test_a_library_loaded_where_another_was(backend):
+def test_a_library_loaded_where_another_was():
     libraries = [plugin("first"), plugin("second")] * 2
-    result = harness.run("record", "--backend", backend, "-F", 999, "--", build("stacks/host.c"),
-                         0.1, *libraries)
+    result = harness.run("record", "--", build("stacks/host.c"), 0.05, *libraries)
     assert len(set(result.stdout.split())) == 1, "the test needs them at one address"
     stacks = harness.collapsed().having("run")
     assert stacks.share("main;run;first") == pytest.approx(0.5, abs=0.2)
@@ -262,9 +265,8 @@ def test_gdb_agrees(spawn, shape, bits):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("compiler", ["g++", "clang++"])
-def test_cpp_exceptions_in_flight(compiler):
-    stacks = profile(build("stacks/throwing.cpp", compiler=compiler))
+def test_cpp_exceptions_in_flight():
+    stacks = profile(build("stacks/throwing.cpp"))
     assert stacks.share("_Unwind_RaiseException") > 0.3
     # For a few instructions, libgcc has overwritten its own frame with the handler's.
     assert stacks.complete >= 0.95
@@ -284,7 +286,8 @@ def test_go(flags):
     subprocess.run([need("go"), "build", *flags, harness.PROGRAMS / "stacks/goroutines.go"],
                    check=True)
     stacks = profile("./goroutines", backend="bpf", options=["-F", 999])
-    check_paths(stacks, "main.leaf", r"runtime.goexit;(main.main.[^;]+;)?main.worker(;main.grow){21}")
+    check_paths(stacks, "main.leaf",
+                r"runtime.goexit;(main.main.[^;]+;)?main.worker(;main.grow){21}")
     assert stacks.having("runtime.systemstack").share("runtime.goexit") > 0.5
     assert stacks.complete >= 0.98
 

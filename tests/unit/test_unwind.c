@@ -189,7 +189,7 @@ static void handle_signal(int number)
 
 static void test_the_frame_above_a_signal_is_exact(void **state)
 {
-	signal(SIGUSR1, handle_signal);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handle_signal }, NULL);
 	raise(SIGUSR1);
 	struct unwound_stack stack = assert_whole();
 	size_t exact = 0;

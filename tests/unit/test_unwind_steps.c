@@ -17,7 +17,7 @@
 
 #ifdef __x86_64__
 static uint64_t most_steps = 40000;
-static char **command;
+static char **command = (char *[]){ (char[]){ "/bin/true" }, NULL };
 
 struct call {
 	uint64_t slot_avma, return_avma;
@@ -120,7 +120,9 @@ static bool step(struct stepper *stepper)
 		vec_push(&stepper->calls, (struct call){ snapshot->registers[X86_SP], next });
 	// A repeated string instruction stays where it is. After syscall, sysenter and cpuid, the
 	// kernel or a hypervisor chooses where to stop.
-	bool leaves = instruction.map == 1 && memchr("\x05\x34\xa2", instruction.opcode, 3);
+	bool leaves =
+		instruction.map == 1 && (instruction.opcode == 0x05 || instruction.opcode == 0x34 ||
+					 instruction.opcode == 0xa2);
 	if (instruction.flow == X86_FLOW_NEXT && now != ip && !leaves)
 		assert_int_equal(now, next);
 	return ++stepper->steps < most_steps;
@@ -161,7 +163,7 @@ static void test_every_instruction_unwinds_to_the_true_calls(void **state)
 
 int main(int argc, char **argv)
 {
-	command = (char *[]){ (char[]){ "/bin/true" }, NULL };
+
 	if (argc > 2) {
 		most_steps = strtoull(argv[1], NULL, 10);
 		command = argv + 2;

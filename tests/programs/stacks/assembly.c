@@ -73,7 +73,7 @@ static void leave(int number)
 int main(int argc, char **argv)
 {
 	signal(SIGPROF, leave);
-	setitimer(ITIMER_PROF, &(struct itimerval){ .it_value.tv_usec = 100000 }, NULL);
+	setitimer(ITIMER_PROF, &(struct itimerval){ .it_value.tv_usec = 40000 }, NULL);
 	drive(argv[1]);
 	return 1;
 }

@@ -126,7 +126,7 @@ FRAME static void handler_with_info(int number, siginfo_t *info, void *context)
 
 FRAME static void signalled(void)
 {
-	signal(SIGUSR1, handler);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handler }, NULL);
 	raise(SIGUSR1);
 	NO_TAIL_CALL();
 }
@@ -156,7 +156,7 @@ FRAME __attribute__((naked)) static void traps_at_once(void)
 
 FRAME static void trapping(void)
 {
-	signal(SIGILL, leave_from_handler);
+	sigaction(SIGILL, &(struct sigaction){ .sa_handler = leave_from_handler }, NULL);
 	traps_at_once();
 	NO_TAIL_CALL();
 }
