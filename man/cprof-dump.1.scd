@@ -1,0 +1,66 @@
+cprof-dump(1)
+
+# NAME
+
+cprof-dump - show every thread's stack now, and who waits for whom
+
+# SYNOPSIS
+
+*cprof dump* [_OPTION_...] *-p* _PID_
+
+# DESCRIPTION
+
+Prints each thread's name, state, system call and stack, with equal stacks
+grouped. For a thread that is blocked on a pthread mutex, a write-held rwlock or
+a join, it names the thread waited for, and it prints each cycle of such waits
+as a deadlock. An owner is named only when glibc's structures leave no doubt.
+
+Blocked threads are read without being woken, unless their stack cannot be
+walked otherwise. Running threads are stopped briefly, up to five times, to tell
+those that spin in one place from those that get somewhere.
+
+It needs the same permission as a debugger; *cprof-doctor*(1) tells whether you
+have it.
+
+# OPTIONS
+
+*-p*, *--pid* _PID_[,_PID_...]
+	The processes to look at. With several, deadlocks on shared locks are found
+	too.
+
+*--format* _FORMAT_
+	text or json. By default it is json if the file's name ends in .json.
+
+*-o*, *--output* _FILE_
+	Write here instead of to standard output.
+
+*--no-pager*
+	Do not page long text on a terminal.
+
+*--debug-dir* _DIR_
+	Also look here for debug files and unstripped binaries. May be repeated.
+
+*--debuginfod*
+	Fetch debug files from the servers in DEBUGINFOD_URLS.
+
+*-q*, *--quiet*
+	Print only warnings and errors on standard error.
+
+*-h*, *--help*
+	Show help.
+
+# EXIT STATUS
+
+0 if the dump was written, whether or not it shows a deadlock; 1 on failure; 2
+for wrong usage.
+
+# EXAMPLES
+
+```
+cprof dump -p 1234
+cprof dump -p 1234 --format json | jq .deadlocks
+```
+
+# SEE ALSO
+
+*cprof*(1), *cprof-record*(1), *cprof-doctor*(1)
