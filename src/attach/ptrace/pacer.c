@@ -11,6 +11,7 @@
 
 enum {
 	REST_PER_LOOK_NS = 50000,
+	REST_WHEN_IDLE_NS = 20000000,
 	SHORTEST_SLICE_NS = 100000,
 };
 
@@ -52,7 +53,8 @@ void pacer_prefer_latency(void)
 
 void pacer_plan(struct pacer *pacer, size_t looks)
 {
-	int64_t periods = 1 + (int64_t)looks * REST_PER_LOOK_NS / pacer->period_ns;
+	int64_t rest_ns = looks ? (int64_t)looks * REST_PER_LOOK_NS : REST_WHEN_IDLE_NS;
+	int64_t periods = 1 + rest_ns / pacer->period_ns;
 	pacer->interval_ns = periods * pacer->period_ns;
 	int64_t earliest_ns =
 		MAX(pacer->woke_ns + pacer->interval_ns, clock_now_ns() + pacer->period_ns);

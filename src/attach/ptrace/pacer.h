@@ -21,7 +21,8 @@ void pacer_init(struct pacer *pacer, uint32_t frequency_hz);
 // Asks the scheduler to run the calling thread promptly when it wakes.
 void pacer_prefer_latency(void);
 
-// Plans the next turn. The more threads this one looked at, the longer the rest.
+// Plans the next turn. The more threads this one looked at, the longer the rest; and it is
+// long too if no thread was worth a look.
 void pacer_plan(struct pacer *pacer, size_t looks);
 // Sleeps until the planned turn. False once the pacer has been ended.
 bool pacer_wait(struct pacer *pacer);

@@ -19,7 +19,8 @@ enum {
 	// For each idle thread: the rest after a sweep, and after reading the process's clock,
 	// which visits every thread inside the kernel.
 	REST_AFTER_SWEEP_NS = 500000,
-	REST_AFTER_CLOCK_NS = 20000,
+	REST_AFTER_CLOCK_NS = 100000,
+	SCHEDULER_TICK_NS = 4000000, // the clock seldom moves sooner
 	COPY_ATTEMPTS = 3,
 };
 
@@ -64,6 +65,13 @@ struct watched_process *watchlist_add_process(struct watchlist *watchlist, pid_t
 	return process;
 }
 
+static void swap_threads(struct watched_process *process, size_t a, size_t b)
+{
+	struct watched_thread *thread = process->threads.items[a];
+	process->threads.items[a] = process->threads.items[b];
+	process->threads.items[b] = thread;
+}
+
 struct watched_thread *watchlist_add_thread(struct watchlist *watchlist, pid_t pid, pid_t tid)
 {
 	struct map_entry *entry = map_insert(&watchlist->threads, tid, NULL);
@@ -73,6 +81,7 @@ struct watched_thread *watchlist_add_thread(struct watchlist *watchlist, pid_t p
 	struct watched_thread *thread = entry->pointer = xmalloc(sizeof(*thread));
 	*thread = (struct watched_thread){ .process = process, .tid = tid, .needs_look = true };
 	vec_push(&process->threads, thread);
+	swap_threads(process, process->active_count++, process->threads.count - 1);
 	process->surplus_ns = UNKNOWN_SURPLUS;
 	process->had_several_threads |= tid != pid;
 	return thread;
@@ -84,7 +93,11 @@ static void end_thread(struct watchlist *watchlist, struct watched_process *proc
 	if (watchlist->ended)
 		watchlist->ended(watchlist->context, thread);
 	map_remove(&watchlist->threads, thread->tid);
-	process->threads.items[index] = process->threads.items[--process->threads.count];
+	if (index < process->active_count) {
+		swap_threads(process, index, --process->active_count);
+		index = process->active_count;
+	}
+	swap_threads(process, index, --process->threads.count);
 	free(thread->data);
 	free(thread);
 }
@@ -133,7 +146,7 @@ static bool look(struct watchlist *watchlist, struct watched_thread *thread, boo
 	thread->stat = stat;
 	if (task_has_ended(&stat))
 		return false;
-	if (has_run || stat.state == 'R')
+	if (has_run || stat.state == 'R' || !thread->looked_at)
 		thread->active_ns = clock_now_ns();
 	thread->needs_look = false;
 	if (is_news || stat.state != before.state)
@@ -147,20 +160,33 @@ static bool is_active(const struct watched_thread *thread, int64_t since_ns)
 	return thread->needs_look || thread->stat.state == 'R' || thread->active_ns > since_ns;
 }
 
-// Looks at the active threads or at the idle ones, and returns how many there were.
-static size_t look_at(struct watchlist *watchlist, struct watched_process *process, bool active,
-		      int64_t since_ns)
+static void look_at_active(struct watchlist *watchlist, struct watched_process *process,
+			   int64_t since_ns)
 {
-	size_t looks = 0;
-	for (size_t i = process->threads.count; i-- > 0;) {
+	for (size_t i = process->active_count; i-- > 0;) {
 		struct watched_thread *thread = process->threads.items[i];
-		if (is_active(thread, since_ns) != active)
-			continue;
-		looks += thread->looked_at;
-		if (!look(watchlist, thread, active && watchlist->sees_wakeups))
+		watchlist->looks++;
+		if (!look(watchlist, thread, watchlist->sees_wakeups))
 			end_thread(watchlist, process, i);
+		else if (!is_active(thread, since_ns))
+			swap_threads(process, i, --process->active_count);
 	}
-	return looks;
+}
+
+static void sweep(struct watchlist *watchlist, struct watched_process *process, int64_t since_ns)
+{
+	for (size_t i = process->active_count; i < process->threads.count;) {
+		struct watched_thread *thread = process->threads.items[i];
+		if (!look(watchlist, thread, false)) {
+			end_thread(watchlist, process, i);
+			continue;
+		}
+		if (is_active(thread, since_ns)) {
+			swap_threads(process, i, process->active_count++);
+			watchlist->looks++;
+		}
+		i++;
+	}
 }
 
 static void turn_process(struct watchlist *watchlist, struct watched_process *process)
@@ -169,17 +195,18 @@ static void turn_process(struct watchlist *watchlist, struct watched_process *pr
 	int64_t count = (int64_t)process->threads.count;
 	int64_t active_ns = SHARED_ACTIVE_NS / MAX(count, 1);
 	int64_t since_ns = now_ns - MIN(MAX(active_ns, SHORTEST_ACTIVE_NS), LONGEST_ACTIVE_NS);
-	since_ns = MAX(since_ns, 0);
+
 	// Read first, so that whatever a thread adds to it is in the looks that follow.
 	bool may_sweep = now_ns >= process->next_sweep_ns;
 	int64_t cpu_ns = may_sweep ? clock_read_ns(process->cpu_clock) : 0;
-	watchlist->looks += look_at(watchlist, process, true, since_ns);
+	look_at_active(watchlist, process, since_ns);
 	if (!may_sweep)
 		return;
-	process->next_sweep_ns = now_ns + count * REST_AFTER_CLOCK_NS;
+	process->next_sweep_ns = now_ns + MAX(count * REST_AFTER_CLOCK_NS, SCHEDULER_TICK_NS);
 	if (cpu_ns > 0 && cpu_ns - process->explained_ns <= process->surplus_ns)
 		return;
-	int64_t idle = (int64_t)look_at(watchlist, process, false, since_ns);
+	int64_t idle = (int64_t)(process->threads.count - process->active_count);
+	sweep(watchlist, process, since_ns);
 	process->surplus_ns = cpu_ns - process->explained_ns;
 	process->next_sweep_ns += idle * REST_AFTER_SWEEP_NS;
 }

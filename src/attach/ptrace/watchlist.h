@@ -10,7 +10,7 @@ struct watched_thread {
 	pid_t tid;
 	struct proc_stat stat;	 // at the last look that found a change
 	struct task_clock clock; // at the last look
-	int64_t active_ns;	 // when it was last found to have run; 0 if never
+	int64_t active_ns;	 // when it was first seen, or last found to have run
 	bool looked_at;
 	bool needs_look;	// set it to be told of the thread next turn, changed or not
 	uint64_t copied_slices; // watchlist_copy_blocked() has seen this wait
@@ -20,6 +20,7 @@ struct watched_thread {
 struct watched_process {
 	pid_t pid;
 	VEC(struct watched_thread *) threads;
+	size_t active_count; // the first so many are looked at in each turn
 	struct layout layout;
 	uint64_t freshened_turn;
 	bool had_several_threads;
@@ -45,7 +46,7 @@ struct watchlist {
 	struct map process_by_pid;
 	VEC(struct watched_process *) processes;
 	uint64_t turn;
-	size_t looks; // in the last turn, leaving out sweeps
+	size_t looks; // threads that the last turn took for active
 };
 
 void watchlist_deinit(struct watchlist *watchlist);
