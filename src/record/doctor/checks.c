@@ -113,9 +113,16 @@ static struct error *conclude_libc(const struct profile *profile, struct buffer 
 	return NULL;
 }
 
-static struct error *record_subject(const struct experiment *experiment, pid_t pid,
-				    struct buffer *detail)
+struct occasion {
+	const struct experiment *experiment;
+	pid_t subject;
+};
+
+static struct error *record_subject(const void *argument, struct buffer *detail)
 {
+	const struct occasion *occasion = argument;
+	const struct experiment *experiment = occasion->experiment;
+	pid_t pid = occasion->subject;
 	struct record_options options = experiment->options;
 	options.target.pids = (struct pid_list){ &pid, 1 };
 	GUARD(recorder_destroy) struct recorder *recorder = NULL;
@@ -138,18 +145,13 @@ static struct error *record_subject(const struct experiment *experiment, pid_t p
 	return NULL;
 }
 
-static struct error *conduct(const void *experiment, struct buffer *detail)
-{
-	pid_t pid;
-	TRY(subject_start(&pid));
-	struct error *error = record_subject(experiment, pid, detail);
-	subject_end(pid);
-	return error;
-}
-
 static struct error *check_by_recording(const struct check *check, struct buffer *detail)
 {
-	return trial_run(conduct, check->argument, detail);
+	struct occasion occasion = { check->argument };
+	TRY(subject_start(false, &occasion.subject));
+	struct error *error = trial_run(record_subject, &occasion, detail);
+	subject_end(occasion.subject);
+	return error;
 }
 
 static struct error *inspect_sibling(const void *pid, struct buffer *detail)
@@ -159,11 +161,10 @@ static struct error *inspect_sibling(const void *pid, struct buffer *detail)
 	return error;
 }
 
-// The subject is the trial's sibling, since Yama treats descendants more kindly.
 static struct error *check_stranger(const struct check *check, struct buffer *detail)
 {
 	pid_t pid;
-	TRY(subject_start(&pid));
+	TRY(subject_start(true, &pid));
 	struct error *error = trial_run(inspect_sibling, &pid, detail);
 	subject_end(pid);
 	return error;

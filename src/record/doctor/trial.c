@@ -37,7 +37,7 @@ static _Noreturn void play_subject(void)
 	}
 }
 
-struct error *subject_start(pid_t *pid)
+struct error *subject_start(bool is_stranger, pid_t *pid)
 {
 	int ready[2];
 	if (pipe2(ready, O_CLOEXEC) < 0)
@@ -52,6 +52,8 @@ struct error *subject_start(pid_t *pid)
 		end_with_parent(parent);
 		// A cprof with file capabilities starts undumpable, unlike the usual target.
 		prctl(PR_SET_DUMPABLE, 1);
+		if (!is_stranger)
+			prctl(PR_SET_PTRACER, parent);
 		close(writer);
 		play_subject();
 	}

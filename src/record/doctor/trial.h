@@ -16,7 +16,8 @@ MUST_USE struct error *trial_run(trial_function *function, const void *argument,
 
 // Starts something to profile: an event loop whose turns compute and call libc's getppid, and
 // sometimes stall. It ends with the calling process.
-MUST_USE struct error *subject_start(pid_t *pid);
+// Unless it `is_stranger`, Yama lets a trial trace it as if it were the trial's own child.
+MUST_USE struct error *subject_start(bool is_stranger, pid_t *pid);
 void subject_end(pid_t pid);
 
 #define SUBJECT_PROBE "libc:getppid"
