@@ -14,7 +14,8 @@ static double longest[MOST_PERIODS];
 
 static int compare(const void *a, const void *b)
 {
-	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
 }
 
 FRAME static void descend(long frames, size_t periods, double rate)

@@ -25,7 +25,8 @@ def settle(pid, running=0):
 
     def blocked():
         statuses = confinement.thread_statuses(pid).values()
-        return [s["voluntary_ctxt_switches"] for s in statuses if s["State"][0] == "S"], len(statuses)
+        asleep = [status for status in statuses if status["State"][0] == "S"]
+        return [status["voluntary_ctxt_switches"] for status in asleep], len(statuses)
 
     def is_still():
         switches, count = blocked()

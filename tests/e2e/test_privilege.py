@@ -111,9 +111,7 @@ def test_cap_sys_ptrace_reaches_another_users_process(spawn):
     target = spawn(program("shares.c"), 0)
     stacks = harness.record("--backend", "ptrace", "-p", target.pid, "-d", "0.4", prefix=prefix)
     assert stacks.share("main;work") > 0.9
-    assert "heavy" in (text := harness.run("dump", "-p", target.pid, prefix=prefix).stdout) or (
-        "light" in text
-    )
+    assert "work at shares.c" in harness.run("dump", "-p", target.pid, prefix=prefix).stdout
 
 
 def test_a_setuid_command_keeps_its_rights(start_recording):

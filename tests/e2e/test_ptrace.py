@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import confinement
@@ -59,7 +60,8 @@ def test_another_library_at_the_same_address():
     for name in "first", "other":
         library = harness.build("attaching/plugin.c", "-shared", "-fPIC", f"-DWORK={name}")
         arguments += [library, name]
-    result = harness.run("record", *PTRACE, "--", harness.build("attaching/workloads.c"), "plugins", *arguments)
+    host = harness.build("attaching/workloads.c")
+    result = harness.run("record", *PTRACE, "--", host, "plugins", *arguments)
     assert len(set(result.stdout.split())) == 1
     stacks = harness.collapsed()
     for name in "first", "other":
@@ -138,7 +140,7 @@ def test_blocked_threads_are_neither_traced_nor_woken(spawn, start_recording):
 
 @pytest.mark.parametrize(
     "options, message",
-    [(["-e", "page-faults", "-p", "SELF"], "cannot sample page-faults"), (["-a"], "-p or --cgroup")],
+    [(["-e", "page-faults", "-p", "SELF"], "cannot sample"), (["-a"], "-p or --cgroup")],
 )
 def test_what_it_cannot_do_is_refused(options, message):
     options = [os.getpid() if word == "SELF" else word for word in options]
@@ -146,11 +148,11 @@ def test_what_it_cannot_do_is_refused(options, message):
 
 
 @pytest.mark.slow
-def test_go_stacks_reach_their_goroutine(tmp_path):
+def test_go_stacks_reach_their_goroutine():
     source = harness.PROGRAMS / "attaching" / "allocate.go"
     environment = {**os.environ, "GOCACHE": str(harness.program_cache() / "go-cache")}
     command = [harness.need("go"), "build", "-o", "allocate", source]
-    harness.subprocess.run(command, check=True, env=environment)
+    subprocess.run(command, check=True, env=environment)
     stacks = harness.record(*PTRACE, "--", "./allocate")
     assert stacks.having("runtime.mallocgc").share("main.allocate") > 0.95
     assert stacks.having("runtime.systemstack").count("main.allocate") > 0

@@ -59,12 +59,15 @@ uint64_t ledger_charge(struct ledger *ledger, const struct ledger_stop *stop)
 	due_ns = MAX(due_ns, stop->stopped.run_ns - stop->asked.run_ns);
 	if (steady)
 		due_ns = stop->stopped.run_ns - ledger->at_stop.run_ns;
+	bool is_first = ledger->at_stop.slices == 0;
 	ledger->at_stop = stop->stopped;
 	ledger->stop_ns = stop->stopped_ns;
 	if (stop->was_waiting || (!on_cpu && (steady ? stop->in_waiting_call : stop->in_call)))
 		return 0;
 	int64_t debt_ns = stop->stopped.run_ns - ledger->charged_ns;
-	due_ns += (debt_ns - due_ns) / CORRECTION_DIVISOR;
+	// A new thread may be standing in for others that came and went unseen.
+	if (!is_first || debt_ns > due_ns)
+		due_ns += (debt_ns - due_ns) / CORRECTION_DIVISOR;
 	due_ns = MIN(due_ns, debt_ns + MOST_INTERVALS_AHEAD * stop->interval_ns);
 	return pay(ledger, MAX(due_ns, 0));
 }

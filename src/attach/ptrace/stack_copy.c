@@ -20,6 +20,8 @@ enum {
 	SIGNAL_FRAME_BYTES = 1024, // enough for what an unwinder reads of one
 	CONTROL_BLOCK_ALIGNMENT = 64,
 	GO_LARGEST_STACK_BYTES = 1 << 30,
+	GO_HEAP_HIGH_WORD = 0xc0,
+	GO_GUESSED_STACK_BYTES = 64 << 10,
 	GO_M_WORDS = 40, // m.curg lies among these, at a place that depends on the version
 };
 
@@ -100,8 +102,10 @@ static uint64_t find_go_stacks(const struct copier *copier, struct address_range
 {
 	uint64_t sp = copier->registers->values[X86_SP], running, m[GO_M_WORDS];
 	struct goroutine g, other;
-	if (copier->registers->arch != ARCH_X86_64 || !copier->registers->thread_pointer ||
-	    task_read_memory(copier->tid, copier->registers->thread_pointer - 8, &running, 8) !=
+	// A blocked goroutine's `g` is out of reach, and the heap that its stack lies in is vast.
+	if (!copier->registers->thread_pointer)
+		return sp >> 32 == GO_HEAP_HIGH_WORD ? sp + GO_GUESSED_STACK_BYTES : 0;
+	if (task_read_memory(copier->tid, copier->registers->thread_pointer - 8, &running, 8) !=
 		    8 ||
 	    !read_goroutine(copier, running, &g) ||
 	    task_read_memory(copier->tid, g.m, m, sizeof(m)) != sizeof(m) ||

@@ -93,7 +93,8 @@ static struct lock_reading read_mutex(const struct futex_call *call)
 	if (!fits || !is_tid(owner))
 		return (struct lock_reading){};
 	return (struct lock_reading){ LOCK_MUTEX, call->avma, (pid_t)owner,
-				      .is_shared = kind & MUTEX_SHARED, .inherits = kind & MUTEX_INHERITS };
+				      .is_shared = kind & MUTEX_SHARED,
+				      .inherits = kind & MUTEX_INHERITS };
 }
 
 // A thread sleeps on the rwlock's third word for a change of phase, and on its fourth for another
@@ -190,7 +191,8 @@ uint64_t lock_find_contended(pid_t tid, enum arch arch, uint64_t near_avma, pid_
 			continue;
 		for (size_t i = 0; i < ARRAY_SIZE(page); i++) {
 			call.avma = centre_avma + offset + i * sizeof(*page);
-			if (page[i] == (FUTEX_WAITERS | (uint32_t)owner) && read_mutex(&call).inherits)
+			if (page[i] == (FUTEX_WAITERS | (uint32_t)owner) &&
+			    read_mutex(&call).inherits)
 				return call.avma;
 		}
 	}

@@ -12,15 +12,15 @@ struct lock_reading {
 	bool has_readers;
 	bool is_shared; // between processes
 	bool has_timeout;
-	bool inherits;   // the thread waits in the kernel's priority-inheriting lock
+	bool inherits;	 // the thread waits in the kernel's priority-inheriting lock
 	bool is_deduced; // it holds only if the stack shows that a mutex is being taken
 };
 
 // `tid` must be blocked, with these registers.
 struct lock_reading lock_read(pid_t tid, const struct task_registers *registers);
 
-// When the kernel finds that waiting for a priority-inheriting mutex would deadlock, glibc sleeps for
-// ever on a word of its stack instead, and forgets the mutex.
+// When the kernel finds that waiting for a priority-inheriting mutex would deadlock, glibc sleeps
+// for ever on a word of its stack instead, and forgets the mutex.
 bool lock_may_be_parked(const struct task_registers *registers);
 // A contended priority-inheriting mutex of `owner`'s that lies near this address, or 0.
 uint64_t lock_find_contended(pid_t tid, enum arch arch, uint64_t near_avma, pid_t owner);

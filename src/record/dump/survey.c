@@ -88,7 +88,9 @@ static void take_blocked(struct survey *survey, struct surveyed_thread *thread)
 	const struct snapshot *snapshot = &survey->copy.snapshot;
 	thread->lock = lock_read(thread->tid, &thread->registers);
 	thread->stack = add_stack(survey, snapshot, &thread->end);
-	thread->wants_stop = thread->end == STACK_END_NO_REGISTER && thread->stat.state != 'D' &&
+	bool needs_registers =
+		thread->end == STACK_END_NO_REGISTER || thread->end == STACK_END_UNREADABLE;
+	thread->wants_stop = needs_registers && thread->stat.state != 'D' &&
 			     !syscall_sends(thread->registers.arch, thread->registers.call);
 }
 
@@ -132,7 +134,8 @@ static const struct surveyed_thread *find_inner(const struct survey *survey, pid
 static bool inherits_towards(const struct survey *survey, const struct surveyed_thread *thread,
 			     const struct surveyed_thread *goal)
 {
-	for (size_t steps = survey->threads.count; thread && thread->lock.inherits && steps > 0; steps--) {
+	for (size_t steps = survey->threads.count; thread && thread->lock.inherits && steps > 0;
+	     steps--) {
 		thread = find_inner(survey, thread->lock.owner);
 		if (thread == goal)
 			return true;
@@ -140,8 +143,9 @@ static bool inherits_towards(const struct survey *survey, const struct surveyed_
 	return false;
 }
 
-// The kernel refused the thread's mutex because its owner waits, through others, for this thread. It
-// marked the mutex as contended first. So if just one such waiter holds a marked mutex, that is it.
+// The kernel refused the thread's mutex because its owner waits, through others, for this thread.
+// It marked the mutex as contended first. So if just one such waiter holds a marked mutex, that is
+// it.
 static void explain_parking(struct survey *survey, struct surveyed_thread *parked)
 {
 	struct lock_reading found = {};
@@ -225,6 +229,9 @@ static void on_copied(void *context, const struct stopped_thread *stopped)
 			continue;
 		if (thread->snapshots.count == 0)
 			thread->registers = stopped->registers;
+		if (thread->snapshots.count == 0 && stopped->was_waiting &&
+		    thread->stat.state == 'R')
+			thread->stat.state = 'S';
 		vec_push(&thread->snapshots, snapshot_duplicate(&survey->copy.snapshot));
 		thread->wants_stop = thread->stat.state == 'R' && !stopped->was_waiting;
 	}

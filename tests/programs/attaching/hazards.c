@@ -166,7 +166,7 @@ FRAME static void in_vfork(char **arguments)
 	wait(NULL);
 }
 
-// Traces a busy child, whose pid it prints, and passes its signals on.
+// Traces a busy child, whose pid it prints.
 static void tracer(char **arguments)
 {
 	pid_t child = fork();

@@ -173,12 +173,10 @@ FRAME static void in_child(void)
 	BURN(0.3);
 }
 
-// Once told to go, works in two threads and a child. Prints the second thread's id.
+// Once told to go, works in two threads and a child.
 static void *announce_and_compute(void *barrier)
 {
 	say_ready();
-	printf("%d\n", gettid());
-	fflush(stdout);
 	pthread_barrier_wait(barrier);
 	compute(NULL);
 	NO_TAIL_CALL();

@@ -221,14 +221,12 @@ static void processes(char **arguments)
 
 FRAME static void *take_turns(void *argument)
 {
-	static pthread_mutex_t inner = PTHREAD_MUTEX_INITIALIZER;
 	for (;;) {
-		pthread_mutex_t *first = argument ? &mutex : &inner;
-		pthread_mutex_lock(first);
+		pthread_mutex_lock(&mutex);
 		usleep(20);
-		pthread_mutex_unlock(first);
-		argument = argument ? NULL : &inner;
+		pthread_mutex_unlock(&mutex);
 	}
+	return argument;
 }
 
 // Threads that forever wait for one another, but never deadlock.
