@@ -69,10 +69,8 @@ core = static_library('cprof-core', sources, include_directories: includes, depe
 core_dependency = declare_dependency(
   link_with: core, include_directories: includes, dependencies: dependencies,
 )
-cprof = executable(
-  'cprof', command_sources, include_directories: includes, dependencies: dependencies,
-  link_whole: core, install: true,
-)
+cprof = executable('cprof', command_sources, dependencies: core_dependency, install: true)
+install_headers('include/cprof/marks.h', subdir: 'cprof')
 
 subdir('man')
 subdir('tests')

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "config.h"
+#include "symbolize/serve.h"
 
 static const struct command *const commands[] = {
 	&record_command, &report_command, &diff_command,   &annotate_command,
@@ -18,8 +19,7 @@ static void print_help(FILE *out)
 	      "Commands:\n",
 	      out);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (commands[i])
-			fprintf(out, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
+		fprintf(out, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
 	fputs("\nOptions:\n"
 	      "  -h, --help     show this help; 'cprof COMMAND --help' shows a command's\n"
 	      "  -V, --version  show the version\n\n"
@@ -34,8 +34,6 @@ static int run_command(int argc, char **argv)
 {
 	const char *nearest = NULL;
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-		if (!commands[i])
-			continue;
 		size_t distance = text_distance(commands[i]->name, argv[0]);
 		if (distance == 0)
 			return commands[i]->run(argc, argv);
@@ -66,7 +64,7 @@ int main(int argc, char **argv)
 	}
 	const char *name = argv[1];
 	if (text_equal(name, DEBUG_HELPER_COMMAND))
-		return debug_helper_main(argc - 1, argv + 1);
+		return serve_as_helper(argc - 1, argv + 1);
 	if (text_equal(name, "help") && argc > 2)
 		return run_command(2, (char *[]){ argv[2], (char[]){ "--help" }, NULL });
 	if (text_equal(name, "help") || text_equal(name, "--help") || text_equal(name, "-h"))

@@ -165,7 +165,7 @@ static struct error *record_to(struct recorder *recorder, struct output *output)
 	TRY(recorder_finish(recorder));
 	if (output->destination) {
 		struct report report = { .profile = recorder_profile(recorder) };
-		TRY(output->format->write(&report, destination_stream(output->destination)));
+		TRY(format_write(output->format, &report, destination_stream(output->destination)));
 		TRY(destination_commit(output->destination));
 	}
 	say_how_it_went(recorder, output);

@@ -10,9 +10,6 @@
 #include "config.h"
 #include "profile/profile.h"
 
-#pragma weak bpf_backend
-#pragma weak ptrace_backend
-
 enum {
 	DEFAULT_HZ = 999,
 	DEFAULT_PTRACE_HZ = 99,

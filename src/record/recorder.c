@@ -11,9 +11,6 @@
 #include "record/capture.h"
 #include "record/recorder_state.h"
 
-#pragma weak hang_mode
-#pragma weak probe_mode
-
 #define FLUSH_INTERVAL_NS NS_PER_SECOND
 // A turn that comes this much before a flush is due does it, to save a wake-up.
 #define FLUSH_SLACK_NS (50 * NS_PER_MS)
@@ -77,7 +74,7 @@ static void raise_own_limit(int resource)
 static struct error *create_modes(struct recorder *recorder)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(all_modes); i++) {
-		if (!all_modes[i] || !all_modes[i]->is_wanted(recorder->options))
+		if (!all_modes[i]->is_wanted(recorder->options))
 			continue;
 		struct mode *mode;
 		TRY(all_modes[i]->create(recorder, &mode));
@@ -239,6 +236,24 @@ static void note_missed_time(struct recorder *recorder)
 			      format_duration(missed_ns).text);
 }
 
+// An empty profile of a process that cannot run would otherwise look like cprof's own failure.
+static void note_frozen_targets(struct recorder *recorder)
+{
+	if (recorder->totals.samples || !recorder->request.frequency_hz)
+		return;
+	vec_for_each(process, &recorder->target.processes) {
+		struct proc_stat stat;
+		if (target_process_alive(process) && proc_read_stat(process->pid, 0, &stat) &&
+		    strchr("TtD", stat.state))
+			recorder_note(recorder,
+				      "process %d is %s, so it was not seen running; 'cprof dump "
+				      "-p %d' shows where it is",
+				      process->pid,
+				      stat.state == 'D' ? "in uninterruptible sleep" : "stopped",
+				      process->pid);
+	}
+}
+
 // Waits until the names are in, however long that takes, unless a signal says to hurry.
 static void wait_for_names(struct recorder *recorder, struct segment *segment,
 			   enum naming_goal goal, int64_t stopped_ns)
@@ -270,6 +285,7 @@ struct error *recorder_finish(struct recorder *recorder)
 	// The samples go to disk now, in case cprof is killed while it waits for names.
 	recorder_flush(recorder);
 	note_missed_time(recorder);
+	note_frozen_targets(recorder);
 	ending_terminate_command(&recorder->ending);
 
 	int64_t stopped_ns = clock_now_ns();

@@ -105,6 +105,14 @@ def test_recording_ends_with_its_target(backend, spawn, start_recording):
     assert collapsed().count("main;work")
 
 
+def test_a_stopped_target_is_pointed_out(backend, spawn):
+    target = spawn(build("shares.c"), 0)
+    target.send_signal(signal.SIGSTOP)
+    os.waitpid(target.pid, os.WUNTRACED)
+    messages = run("record", "--backend", backend, "-p", target.pid, "-d", 0.2).stderr
+    assert f"process {target.pid} is stopped" in messages
+
+
 def test_kernel_frames_sit_on_the_user_stack(kernel_backend):
     need_backend("bpf")
     stacks = record("--backend", kernel_backend, "--", build("capture/kernel_work.c"))
