@@ -22,7 +22,8 @@ samples are counted as lost and a new file is tried every second.
 
 The systemd unit *cprof@*_NAME_ records the service _NAME_ into
 /var/lib/cprof/_NAME_. /etc/cprof/_NAME_.conf may set CPROF\_TARGET and
-CPROF\_OPTIONS.
+CPROF\_OPTIONS. Where kernel.perf\_event\_paranoid is above 2, as on Debian and
+Ubuntu, the unit needs CAP\_SYS\_ADMIN added to its capabilities.
 
 # FILES
 

@@ -91,7 +91,12 @@ static struct error *refuse_foreign(struct input *input)
 			error_new("is a pprof profile, which cprof writes but does not read"),
 			"open it with 'go tool pprof FILE', or convert it to collapsed stacks: go "
 			"tool pprof -raw FILE | stackcollapse-go.pl | cprof report -");
-	return is_binary(data, size) ? error_not_a_profile("not a profile, but binary data") : NULL;
+	// Names may hold control characters too.
+	AUTO_FREE char *first_line = xstrndup((const char *)data, MIN(size, BINARY_SNIFF_BYTES));
+	first_line[strcspn(first_line, "\r\n")] = '\0';
+	if (is_binary(data, size) && !line_looks_folded(first_line))
+		return error_not_a_profile("not a profile, but binary data");
+	return NULL;
 }
 
 // UTF-16 may come without a byte order mark, but then every other byte is zero.

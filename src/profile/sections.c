@@ -10,6 +10,7 @@
 enum {
 	// For a loss of unknown size, as when bytes were cut out of the file.
 	MISSING_ROWS_AT_ANY_LOSS = 1 << 18,
+	LIMIT_MISSING_ROWS = 1 << 21,
 };
 
 void sections_init(struct sections *sections, struct profile *profile)
@@ -40,9 +41,10 @@ void sections_note_loss(struct sections *sections, size_t bytes)
 static bool allow_gap(struct sections *sections, uint64_t count, uint64_t index)
 {
 	uint64_t missing = index > count ? index - count : 0;
-	if (missing > sections->missing_rows_allowed)
+	if (missing >
+	    MIN(sections->missing_rows_allowed, LIMIT_MISSING_ROWS) - sections->missing_rows)
 		return false;
-	sections->missing_rows_allowed -= missing;
+	sections->missing_rows += missing;
 	return true;
 }
 

@@ -12,7 +12,8 @@ struct sections {
 	VEC(uint32_t) strings;		    // the profile's for each of the file's
 	VEC(bool) was_read[RECORD_KINDS];   // for each row; the others were in damaged chunks
 	uint64_t rows_wanted[RECORD_KINDS]; // one more than the highest index referred to
-	uint64_t missing_rows_allowed;	    // so that a false index cannot claim much memory
+	// Bounded, so that a false index cannot claim much memory.
+	uint64_t missing_rows, missing_rows_allowed;
 	bool has_loss;
 	VEC(uint32_t) indexes; // of the section being read
 	VEC(uint64_t) rows;    // the same; the type is for alignment

@@ -12,6 +12,7 @@ import harness
 import pytest
 from harness import ROOT, as_json, collapsed, run, wait_until
 from running_daemon import Daemon, files
+from test_bpf import cgroup, run_in  # noqa: F401 (a fixture)
 
 UNIT = ROOT / "data" / "cprof@.service"
 
@@ -122,6 +123,31 @@ def test_a_full_disk_is_logged_and_survived(spawn, busy):
     daemon.stop()
     assert daemon.log.count("No space left") == 1
     assert re.search(r"and [1-9][\d,]* lost", daemon.log)
+
+
+def test_a_hang_across_files_is_one_hang():
+    harness.need_backend("bpf")
+    run("daemon", "--dir", "profiles", "--rotate", "100ms", "--hangs", "150ms", "--",
+        harness.build("bpf/event_loop.c"), "poll", "..s..")
+    assert sum(bool(as_json(path)["hangs"]) for path in files()) > 1
+    [hang] = as_json("profiles")["hangs"]
+    assert hang["duration_ns"] >= 400e6 and not hang["ongoing"]
+    assert collapsed("profiles", "--hangs").share("sleep_in_handler") > 0.5
+
+
+def test_a_cgroup_is_recorded_across_restarts(spawn, request):
+    harness.need_backend("bpf")
+    group = request.getfixturevalue("cgroup")
+    daemon = Daemon(spawn, "--cgroup", group, "-F", 199, "--rotate", "200ms")
+    run_in(group, "first")
+    group.rmdir()
+    group.mkdir()
+    run_in(group, "second")
+    daemon.stop()
+    stacks = collapsed("profiles")
+    assert all(stacks.having(name).count("main;work") > 10 for name in ("first", "second"))
+    assert all(process["cgroup"].endswith(group.name)
+               for process in as_json("profiles")["processes"] if process["name"] == "second")
 
 
 def test_two_ranges_of_the_folder_can_be_compared():

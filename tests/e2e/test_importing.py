@@ -59,6 +59,10 @@ def test_counts_are_exact_however_they_are_written():
         str(2**63 + 1))
 
 
+def test_control_characters_do_not_make_text_binary():
+    assert collapsed(folded("a", "\1\2\3;\a\b 2")) == {"???;??": 2}
+
+
 def test_bad_lines_are_reported_by_number():
     folded("a", "a 1", "no count", "b 2", "c -1", "d 1,5", "e 3")
     result = run("report", "a", "--format", "collapsed")

@@ -14,7 +14,7 @@
 
 static uint32_t below(uint64_t *seed, size_t count)
 {
-	return random_next(seed) % count;
+	return count ? random_next(seed) % count : 0;
 }
 
 // Of any magnitude.
