@@ -158,7 +158,7 @@ def test_exports_that_do_not_read_back_say_what_they_are(name, message):
     (b'{"a": 1}', "is JSON, but not a cprof profile"),
     (b"Some prose.\n" * 30 + b"Page 1\n", "is not a profile: line 1 ('Some prose.')"),
     (gzip.compress(b"a 1\n")[:-8] + bytes(8), "gzip data is damaged"),
-])
+], ids=lambda value: "data" if isinstance(value, bytes) else None)
 def test_other_inputs_are_refused(data, message):
     Path("a").write_bytes(data)
     assert message in run("report", "a", status=1).stderr
