@@ -102,8 +102,9 @@ struct error *annotate_function(const struct annotate_options *options, const st
 	if (with_addresses && options->instructions && binary)
 		TRY(print_instructions(options, &out, binary, sources));
 	else if (with_addresses && options->instructions)
-		annotated_print_addresses(&out,
-					  "no instructions: the recorded build was not found");
+		annotated_print_addresses(
+			&out, is_file ? "no instructions: the recorded build was not found"
+				      : "no instructions: this code has no file");
 	else if (!with_lines)
 		annotated_print_addresses(&out, "no source lines");
 	sources_warn(sources);

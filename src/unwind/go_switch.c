@@ -3,6 +3,7 @@
 // call to the switching function is still on the goroutine's stack, and bp points close above it.
 #include "unwind/go_switch.h"
 
+#include "base/text.h"
 #include "unwind/stack_memory.h"
 
 enum {
@@ -94,6 +95,20 @@ static bool find_by_range(const struct walk *walk, const struct site *site, stru
 	return false;
 }
 
+// A callback from C runs on the goroutine's stack again, on top of a made-up frame. That leads to
+// the goroutine's entry, past the C functions, which are on the thread's stack.
+static bool find_made_up_frame(struct walk *walk, const struct site *site, struct caller *caller)
+{
+	struct go_function function;
+	if (rule_apply(&site->rule, &walk->machine, caller) != STACK_COMPLETE ||
+	    !go_table_find(&walk->area.rules->go,
+			   caller->registers.values[X86_IP] - walk->area.bias, &function))
+		return false;
+	caller->slot_avma = 0;
+	return text_equal(function.name, "runtime.systemstack_switch") ||
+	       text_equal(function.name, "runtime.goexit");
+}
+
 enum stack_end go_switch_cross(struct walk *walk, const struct site *site, struct caller *caller)
 {
 	uint64_t unswitched_slot = walk_register(walk, X86_SP) + site->rule.cfa.offset -
@@ -102,5 +117,5 @@ enum stack_end go_switch_cross(struct walk *walk, const struct site *site, struc
 		return STACK_COMPLETE;
 	if (take_slot(walk, site, unswitched_slot, caller))
 		return rule_apply(&site->rule, &walk->machine, caller);
-	return STACK_END_UNREADABLE;
+	return find_made_up_frame(walk, site, caller) ? STACK_COMPLETE : STACK_END_UNREADABLE;
 }

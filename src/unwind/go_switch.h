@@ -4,5 +4,6 @@
 
 #include "unwind/walk.h"
 
-// Returns STACK_COMPLETE if it found the caller, and else why not.
+// Returns STACK_COMPLETE if it found the caller, and else why not. A caller without a slot is not
+// at a call.
 enum stack_end go_switch_cross(struct walk *walk, const struct site *site, struct caller *caller);

@@ -272,8 +272,12 @@ static void step_in_module(struct progress *progress, struct unwound_frame *fram
 	}
 	progress->stack->only_sp_based = false;
 	progress->has_guessed = true;
-	step->end = site->kind == SITE_STACK_SWITCH ? go_switch_cross(walk, site, &step->caller)
-						    : guess_in_module(walk, site, &step->caller);
+	if (site->kind == SITE_STACK_SWITCH) {
+		step->end = go_switch_cross(walk, site, &step->caller);
+		step->caller_is_call = step->end == STACK_COMPLETE && step->caller.slot_avma != 0;
+	} else {
+		step->end = guess_in_module(walk, site, &step->caller);
+	}
 	// clone returns 0 to the child, whose stack is empty.
 	bool is_child = site->follows_clone && walk_knows(walk, X86_AX) && !frame->is_call &&
 			walk_register(walk, X86_AX) == 0;

@@ -293,6 +293,17 @@ def test_go(flags):
 
 
 @pytest.mark.slow
+def test_go_calls_c_and_back():
+    harness.need_backend("bpf")
+    sources = sorted((harness.PROGRAMS / "stacks/cgo").glob("*.go"))
+    subprocess.run([need("go"), "build", "-o", "cgo", *sources], check=True)
+    stacks = profile("./cgo", backend="bpf")
+    from_go = "runtime.goexit;runtime.main;main.main;.*;runtime.cgocall;"
+    check_paths(stacks, "spin", from_go + "runtime.asmcgocall;.*;work")
+    check_paths(stacks, "main.back", from_go + ".*;runtime.cgocallback;.*")
+
+
+@pytest.mark.slow
 def test_node_is_whole_across_jit_frames():
     harness.need_backend("bpf")
     script = ("const fib = n => n < 2 ? n : fib(n - 1) + fib(n - 2);"
