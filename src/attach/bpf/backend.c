@@ -172,7 +172,8 @@ static void deliver_record(struct bpf_capture *capture, const struct record_head
 		.pid = header->pid,
 		.tid = header->tid,
 	};
-	if (header->kind < RECORD_SAMPLE) {
+	if (header->kind == RECORD_BORN || header->kind == RECORD_ADOPTED ||
+	    header->kind == RECORD_LEFT) {
 		deliver_task(capture, (const struct task_record *)header, &event, sink);
 		return;
 	}

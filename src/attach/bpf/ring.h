@@ -8,8 +8,8 @@
 #include "base/error.h"
 
 struct bpf_ring {
-	unsigned long *consumed;
-	const unsigned long *produced;
+	uint64_t *consumed;
+	const uint64_t *produced;
 	const uint8_t *data; // mapped twice over, so that no record wraps
 	size_t size;
 	// An epoll descriptor, readable once a writer has asked for a wake-up. More may be added.

@@ -9,8 +9,8 @@
 //	stack_copy_write(&copy, sizeof(struct my_record));
 //	bpf_ringbuf_submit_dynptr(&copy.record, ring_wake_flag(bytes));
 //
-// A struct stack_copy takes 120 of the 512 bytes that a BPF call chain may use, and the functions
-// here about 200 more.
+// A struct stack_copy takes about 100 of the 512 bytes that a BPF call chain may use, and the
+// functions here about 200 more.
 #pragma once
 
 #include "attach/bpf/ring.bpf.h"
