@@ -81,7 +81,7 @@ static bool inflate_quickly(const struct object *object, const struct elf_sectio
 			    struct cursor *mapping)
 {
 	SCOPED(unmap) struct cursor packed = {};
-	AUTO_ERROR struct error *error = map_section(object, section, &packed);
+	error_free(map_section(object, section, &packed));
 	uint32_t method = cursor_uint(&packed, object->word_bytes);
 	uint64_t size = cursor_uint(&packed, object->word_bytes);
 	cursor_bytes(&packed, object->word_bytes);

@@ -27,6 +27,7 @@
 
 enum {
 	MOST_READERS = 128,
+	DESCRIPTORS_PER_READER = 8,
 	// Beyond this, the debug data of modules other than the one in hand is let go.
 	MOST_IDLE_BYTES = 512 << 20,
 };
@@ -95,7 +96,8 @@ static void trim_readers(struct server *server)
 	uint64_t bytes = 0;
 	vec_for_each(subject, &server->subjects)
 		bytes += reader_debug_bytes(subject->reader);
-	while (server->subjects.count >= MOST_READERS || bytes > MOST_IDLE_BYTES) {
+	size_t most = MAX(1, MIN(MOST_READERS, getdtablesize() / DESCRIPTORS_PER_READER - 1));
+	while (server->subjects.count >= most || bytes > MOST_IDLE_BYTES) {
 		struct reader *oldest = take_reader(server, server->subjects.items[0].id);
 		bytes -= reader_debug_bytes(oldest);
 		reader_destroy(oldest);

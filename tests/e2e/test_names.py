@@ -129,6 +129,7 @@ def test_cpp_names(compiler):
         "shapes::(anonymous namespace)::Hidden::"
         "only_inlined(shapes::Box const&, unsigned long) const",
     }
+    assert len([name for name in callees if re.match(r"main::.*::operator\(\)\(int\)", name)]) == 2
     copies = functions_named(as_json(), "shapes::both_ways(double)")
     assert len(copies) == 2 and len({each["file"] for each in copies}) == 1
 

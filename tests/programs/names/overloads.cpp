@@ -57,5 +57,15 @@ int main()
 	shapes::Hidden().only_inlined(box, 1);
 	shapes::both_ways(1);
 	body(1);
+	auto one = [](int) __attribute__((always_inline))
+	{
+		BURN(0.03);
+	};
+	auto other = [](int) __attribute__((always_inline))
+	{
+		BURN(0.03);
+	};
+	one(1);
+	other(1);
 	return 0;
 }
