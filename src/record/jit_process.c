@@ -44,6 +44,7 @@ struct jit_process {
 	int64_t start_unix_ns;
 	int tmp_fd; // its /tmp, held since the mount may go with the process
 	struct jit_file map, dump;
+	bool saw_stale_map;
 	uint64_t revision;
 	char *problem;
 };
@@ -208,7 +209,8 @@ static void open_map(struct jit_process *jit)
 		return;
 	// It may be left from an earlier process with this number, and about to be replaced.
 	int64_t written_ns = status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec;
-	if (written_ns < jit->start_unix_ns - CLOCK_SLACK_MS * NS_PER_MS)
+	jit->saw_stale_map = written_ns < jit->start_unix_ns - CLOCK_SLACK_MS * NS_PER_MS;
+	if (jit->saw_stale_map)
 		return;
 	// With protected hard links off, another user could plant one to a file of root's.
 	if ((status.st_uid != jit->user && status.st_uid != 0) || status.st_nlink > 1) {
@@ -313,5 +315,8 @@ const struct jit_table *jit_process_map(const struct jit_process *jit)
 
 const char *jit_process_problem(const struct jit_process *jit)
 {
-	return jit->problem ?: "";
+	return jit->problem
+		       ?: jit->saw_stale_map
+			  ? "a perf map was ignored because it is older than its process"
+			  : "";
 }

@@ -150,7 +150,6 @@ static bool refresh(struct naming *naming, struct followed_process *process)
 {
 	const struct jit_process *jit = process->jit;
 	bool is_at_end = jit_process_read(process->jit);
-	naming_set_problem(naming->profile, naming->jit->module, jit_process_problem(jit));
 	if (!is_at_end)
 		return false;
 	int64_t start_ns = clock_now_ns();
@@ -184,7 +183,9 @@ bool jit_naming_update(struct naming *naming)
 			vec_push(&finished, entry->key);
 	}
 	vec_for_each(id, &finished) {
-		stop_following(map_get_pointer(&jit->processes, *id));
+		struct followed_process *process = map_get_pointer(&jit->processes, *id);
+		naming_set_problem(naming->profile, jit->module, jit_process_problem(process->jit));
+		stop_following(process);
 		map_remove(&jit->processes, *id);
 	}
 	return is_complete;

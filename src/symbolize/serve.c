@@ -96,8 +96,9 @@ static void trim_readers(struct server *server)
 	uint64_t bytes = 0;
 	vec_for_each(subject, &server->subjects)
 		bytes += reader_debug_bytes(subject->reader);
-	size_t most = MAX(1, MIN(MOST_READERS, getdtablesize() / DESCRIPTORS_PER_READER - 1));
-	while (server->subjects.count >= most || bytes > MOST_IDLE_BYTES) {
+	size_t most = MIN(MOST_READERS, getdtablesize() / DESCRIPTORS_PER_READER);
+	while (server->subjects.count > 0 &&
+	       (server->subjects.count >= most || bytes > MOST_IDLE_BYTES)) {
 		struct reader *oldest = take_reader(server, server->subjects.items[0].id);
 		bytes -= reader_debug_bytes(oldest);
 		reader_destroy(oldest);

@@ -6,7 +6,7 @@ from pathlib import Path
 import harness
 import pytest
 from harness import as_json, build, collapsed, run
-from symbols import all_frames, first_quick, source, tool, wait_for_frames
+from symbols import all_frames, first_quick, module_of, source, tool, wait_for_frames
 
 SLOW = pytest.mark.slow
 
@@ -97,6 +97,7 @@ def test_a_map_left_by_an_earlier_process_is_ignored(record_slowly):
     for process in as_json()["processes"]:
         Path(f"/tmp/perf-{process['pid']}.map").unlink(missing_ok=True)
     assert collapsed().count("run") > 0 and collapsed().count("stale") == 0
+    assert "older" in module_of(as_json(), "[jit]")["problem"]
 
 
 def share_matching(pattern):
