@@ -3,6 +3,7 @@ import { byId, fill, onKeys, pointerIn, prepareCanvas } from "./dom.js";
 import { depthAt, edgesOf, MARGIN, paintFlame, ROW } from "./flame_paint.js";
 import { boxStatus, boxTooltip, flameLegend, narrowTooltip } from "./flame_text.js";
 import { FlameTree } from "./flame_tree.js";
+import { currentTheme } from "./palette.js";
 import { isFunction } from "./profile.js";
 import { currentSearch, currentSelection, matchedCosts } from "./selection.js";
 import { navigate, state } from "./state.js";
@@ -10,7 +11,8 @@ import { hideTooltip, showTooltip } from "./tooltip.js";
 import { clamp, remembered } from "./util.js";
 
 const ZOOM_MS = 180;
-const LEAST_PIXELS = 1;
+const LEAST_PIXELS = 1, LEAST_PIXELS_IN_MOTION = 4;
+const TRUNK_SHARE = 0.9;
 // Past this many boxes, the graph is measured only a little beyond what has been scrolled to.
 const MOST_MEASURED = 150000;
 
@@ -25,8 +27,8 @@ function viewportOf(box) {
   return { from: box.start, to: box.start + box.weight };
 }
 
-function leastWeight({ from, to }) {
-  return LEAST_PIXELS * (to - from) / Math.max(1, scroller.clientWidth - 2 * MARGIN);
+function leastWeight({ from, to }, pixels = LEAST_PIXELS) {
+  return pixels * (to - from) / Math.max(1, scroller.clientWidth - 2 * MARGIN);
 }
 
 // An upright graph scrolls from its foot, where scrollTop counts down from zero.
@@ -53,12 +55,13 @@ function measure() {
   extent.style.height = `${Math.max(height, scroller.clientHeight)}px`;
 }
 
-function paint() {
+function paint(leastPixels = LEAST_PIXELS) {
   const search = currentSearch(), reach = rowsInReach();
   const showsCursor = scroller.matches(":focus-visible");
   scene = {
     flame, viewport, zoomed, search, matched: matchedCosts(flame.selection, search),
-    rows: flame.layOut(viewport, leastWeight(viewport), rows => rows.length < reach),
+    theme: currentTheme(),
+    rows: flame.layOut(viewport, leastWeight(viewport, leastPixels), rows => rows.length < reach),
     width: scroller.clientWidth, height: scroller.clientHeight, scroll: scrolled(),
     outlined: [hovered, showsCursor && cursor].filter(box => box && box.weight > 0),
   };
@@ -81,7 +84,7 @@ function glideTo(target) {
     viewport = progress < 1 ? between(start, target, 1 - (1 - progress) ** 2) : target;
     scroller.setAttribute("aria-busy", progress < 1);
     animation = progress < 1 ? requestAnimationFrame(step) : 0;
-    paint();
+    paint(progress < 1 ? LEAST_PIXELS_IN_MOTION : LEAST_PIXELS);
   };
   cancelAnimationFrame(animation);
   step();
@@ -95,6 +98,16 @@ function stopGliding() {
 function reveal(box) {
   const near = box.depth * ROW, far = near + ROW + 2 * MARGIN;
   scrollTo(clamp(scrolled(), far - scroller.clientHeight, near));
+}
+
+// A long run of frames that nearly every stack shares would fill the window and tell nothing.
+function scrollPastTrunk() {
+  const reach = scroller.scrollHeight / ROW;
+  let box = flame.root;
+  while (box && box.depth < reach && box.weight > TRUNK_SHARE * flame.root.weight)
+    box = flame.childrenOf(box)[0];
+  if (box && box.depth * ROW > scroller.clientHeight / 2)
+    scrollTo(box.depth * ROW - scroller.clientHeight / 4);
 }
 
 function describeCursor() {
@@ -224,6 +237,8 @@ export function renderFlame() {
   measure();
   if (moved && (zoomed.parent || flame === earlier.flame))
     reveal(zoomed);
+  else if (!earlier.flame)
+    scrollPastTrunk();
   if (moved && flame === earlier.flame && !reducedMotion.matches) {
     glideTo(viewportOf(zoomed));
   } else {

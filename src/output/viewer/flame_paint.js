@@ -1,9 +1,8 @@
 // Draws rows of boxes. A scene is { flame, rows, viewport, width, height, scroll, zoomed, search,
-// matched, outlined }; `scroll` is the distance from the root's edge, in pixels.
+// matched, outlined, theme }; `scroll` is the distance from the root's edge, in pixels.
 import { fitLabel } from "./labels.js";
 import { changeColour, colour, functionColour } from "./palette.js";
 import { frames, isDiff, lineLabel, shortName } from "./profile.js";
-import { clamp } from "./util.js";
 
 export const ROW = 19;
 export const MARGIN = 8;
@@ -25,8 +24,8 @@ export function depthAt({ flame, height, scroll }, y) {
 // The left and right edges of a box or of a narrow stretch.
 export function edgesOf({ viewport, width }, { start, weight }) {
   const scale = (width - 2 * MARGIN) / (viewport.to - viewport.from);
-  return [start, start + weight].map(position =>
-    Math.round(clamp(MARGIN + (position - viewport.from) * scale, MARGIN, width - MARGIN)));
+  const left = MARGIN + (start - viewport.from) * scale, right = left + weight * scale;
+  return [Math.round(Math.max(left, MARGIN)), Math.round(Math.min(right, width - MARGIN))];
 }
 
 const characterWidths = new Map();
@@ -52,16 +51,21 @@ function labelOf(context, flame, box, room) {
 // How strongly to colour a change: fully from a fifth of the whole, and faintly for little ones.
 function changeOf(flame, box) {
   const { before, after } = flame.selection;
-  if (box.change === undefined) {
-    const share = (flame.costOf(box, after) - flame.costOf(box, before)) /
-      Math.max(before.total[0], after.total[0]);
-    box.change = Math.sign(share) * Math.min(1, Math.sqrt(5 * Math.abs(share)));
-  }
-  return box.change;
+  const share = (flame.costOf(box, after) - flame.costOf(box, before)) /
+    Math.max(before.total[0], after.total[0]);
+  return Math.sign(share) * Math.min(1, Math.sqrt(5 * Math.abs(share)));
 }
 
 export function boxColour(flame, box) {
   return isDiff ? changeColour(changeOf(flame, box)) : functionColour(box.function, box.inlined);
+}
+
+function rememberedColour({ flame, theme }, box) {
+  if (box.theme !== theme) {
+    box.theme = theme;
+    box.colour = boxColour(flame, box);
+  }
+  return box.colour;
 }
 
 // Whether any stack through the box matches the search.
@@ -80,8 +84,8 @@ function paintBox(context, scene, box, top) {
   const matches = search && search.functions[box.function];
   const faded = search && !leadsToMatch(scene, box);
   context.globalAlpha = faded ? FADED : box.depth < zoomed.depth && !matches ? ANCESTOR : 1;
-  context.fillStyle = matches ? colour("match") : boxColour(flame, box);
-  if (width > 6 && context.roundRect) {
+  context.fillStyle = matches ? colour("match") : rememberedColour(scene, box);
+  if (width >= LEAST_LABELLED && context.roundRect) {
     context.beginPath();
     context.roundRect(left, top, width, ROW - 1, 2);
     context.fill();

@@ -82,5 +82,7 @@ export function narrowTooltip(flame, { parent, first, weight }) {
 }
 
 export function boxStatus(flame, box) {
+  if (!box.parent)
+    return "Click a frame to zoom in. Press ? for the keys.";
   return `${figures(flame, box)[0][1]} in ${functions[box.function].name}`;
 }

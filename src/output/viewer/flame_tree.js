@@ -11,6 +11,8 @@ function makeBox(parent, key, frame) {
     parent, key, frame, function: frames.function[frame], depth: parent ? parent.depth + 1 : 0,
     start: 0, weight: 0, inlined: true, inferred: true,
     nodes: [], origins: [], children: null,
+    // What flame_paint.js remembers.
+    theme: "", colour: "", labelRoom: 0, label: "", searched: null, leadsToMatch: false,
   };
 }
 
