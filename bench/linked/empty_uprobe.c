@@ -5,18 +5,16 @@
 #include <stdio.h>
 
 #if HAVE_BPF
-#include <bpf/bpf.h>
 #include <fcntl.h>
 #include <unistd.h>
 
 #include "attach/probe/uprobe.h"
-#include "base/macros.h"
 
 int main(int argc, char **argv)
 {
 	if (argc != 4)
 		return 2;
-	enum uprobe_kind kind = MIN(uprobe_best_kind(), UPROBE_MULTI);
+	enum uprobe_kind kind = uprobe_best_kind();
 	struct uprobe_request request = { kind, uprobe_load_empty_program(kind),
 					  open(argv[2], O_RDONLY), strtol(argv[1], NULL, 10) };
 	struct uprobe probe = { strtoull(argv[3], NULL, 0) };

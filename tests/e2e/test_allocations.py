@@ -68,10 +68,9 @@ def test_each_allocator_counts_once(mode, compiler, flags):
     check_c_allocations(mode)
 
 
-@pytest.mark.parametrize("mode", ["--alloc", "--leaks"])
-@pytest.mark.parametrize("kind", ["multi", slow("perf")])
-def test_the_ways_of_attaching_that_older_kernels_have(mode, kind, monkeypatch):
-    monkeypatch.setenv("CPROF_UPROBES", kind)
+@pytest.mark.parametrize("mode", ["--alloc", slow("--leaks")])
+def test_attaching_as_older_kernels_do(mode, monkeypatch):
+    monkeypatch.setenv("CPROF_UPROBES", "perf")
     trace(mode, "--", program("allocations.c"))
     check_c_allocations(mode)
 
@@ -128,10 +127,11 @@ def test_the_size_range_includes_both_ends():
     assert by_site("live-bytes", COUNTS) == wanted
 
 
-def test_failures_under_a_memory_limit_are_not_allocations():
+@pytest.mark.parametrize("mode", ["--alloc", "--leaks"])
+def test_failures_under_a_memory_limit_are_not_allocations(mode):
     script = "import contextlib\nwith contextlib.suppress(MemoryError): bytes(1 << 30)"
     limited = ["prlimit", f"--as={512 << 20}", "/usr/bin/python3", "-S", "-c", script]
-    trace("--leaks", "--min-size", "100M", "--", *limited)
+    trace(mode, "--min-size", "100M", "--", *limited)
     assert collapsed("--metric", "alloc-count").total == 0
 
 
@@ -248,10 +248,37 @@ def test_totals_stay_exact_while_cprof_is_stopped(spawn, start_recording):
     assert collapsed().total == 0
 
 
+def test_one_thread_is_traced_and_any_thread_frees(spawn, start_recording):
+    target = spawn(program("allocations.c"), "wait")
+    let_finish(target, start_recording("--leaks", "-t", target.pid))
+    check_c_allocations("--leaks")
+
+
+@pytest.mark.slow
+def test_each_of_a_daemons_files_has_the_live_blocks(spawn):
+    daemon = spawn(harness.CPROF, "daemon", "--dir", "runs", "--rotate", "1s", "--leaks",
+                   "--", program("lives.c"), "ages")
+    assert daemon.stdout.readline() == "ready\n"
+
+    def has_rotated():
+        files = sorted(Path("runs").glob("*.cprof"))
+        return len(files) > 1 and run("report", "--flat", files[-1], status=None).stdout
+
+    harness.wait_until(lambda: "early" in (has_rotated() or ""), "a second file with the blocks")
+    daemon.stdin.close()
+    assert daemon.wait() == 0
+    names = ["early", "late"]
+    [last] = [path for path in Path("runs").glob("*.cprof")
+              if by_site("alloc-count", names, path) == {"late": 7}]
+    assert by_site("live-count", names, last) == {"early": 5, "late": 7}
+    assert by_site("peak-bytes", names, last) == {"early": 5000, "late": 7000}
+    assert by_site("alloc-count", names, "runs") == {"early": 5, "late": 7}
+
+
 def test_timer_samples_unwind_through_return_probes():
     trace("--leaks", "-F", 999, "--", program("churn.c"), 1, 100_000)
-    samples = collapsed("--metric", "cpu")
-    assert samples.complete > 0.97 and samples.share("work;descend") > 0.5
+    inside = collapsed("--metric", "cpu").having("malloc")
+    assert inside.complete == 1 and inside.share("descend;allocate;malloc") == 1
 
 
 def test_max_overhead_stops_and_keeps_what_it_has(spawn, start_recording):

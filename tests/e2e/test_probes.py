@@ -67,6 +67,15 @@ def test_arguments_and_results(flags):
     assert collapsed().complete == 1
 
 
+def test_exceptions_are_safe_when_several_processes_have_the_probe(spawn, start_recording):
+    first, second = (spawn(program("calls.cpp"), "wait") for _ in range(2))
+    recording = start_recording("--probe", "may_throw:retval", "-p", f"{first.pid},{second.pid}")
+    first.stdin.close()
+    assert first.wait() == 0
+    let_finish(second, recording)
+    assert totals() == {"may_throw:retval": (10, 70)}
+
+
 def test_latency_has_the_stack_of_the_call():
     trace("--probe", "nap:latency", "--", program("calls.cpp"))
     count, nanoseconds = totals()["nap:latency"]

@@ -56,7 +56,7 @@ enum site_flags {
 	SITE_GO = 1 << 2,
 
 	// Of allocators.
-	SITE_RETURN_PROBE = 1 << 3,	// the kernel may replace the return address
+	SITE_RETURN_PROBE = 1 << 3,	// the kernel replaces the return address
 	SITE_RETURNS_SEEN = 1 << 4,	// it has ROLE_ALLOCATED sites
 	SITE_RESULT_IN_MEMORY = 1 << 5, // posix_memalign: `block` is where the result goes
 	SITE_IN_PLACE = 1 << 6,		// xallocx: returns the size that `block` has now

@@ -10,7 +10,6 @@
 #include "attach/probe/stacks.bpf.h"
 
 const volatile bool follows_frees;
-const volatile bool has_sessions; // each hit decides whether its return is probed
 const volatile __u64 min_size, max_size;
 // Where the return is not seen, a request this large is taken to fail.
 const volatile __u64 impossible_size;
@@ -19,9 +18,9 @@ MAP(spills, BPF_MAP_TYPE_HASH, LIMIT_SPILLED_BLOCKS, BPF_F_NO_PREALLOC, struct s
     struct spilled_block);
 
 enum {
-	// In a session, --alloc checks the result of requests this large, which are the ones that
-	// fail, and are slow anyway.
-	CHECKED_SIZE = 128 << 10,
+	// Allocators ask the kernel for a block this large, rather than find room for it.
+	MAPPED_SIZE = 32 << 20,
+	RLIMIT_AS = 9,
 	LARGEST_32_BIT_SIZE = 0x7fffffff,
 };
 
@@ -108,45 +107,27 @@ static __always_inline void note_innermost(struct probed_thread *thread,
 	allocation->inner_may_jump = site->flags & SITE_MAY_JUMP && (!block || site->level != 2);
 }
 
-// Returns whether the return is to be probed.
-static __always_inline bool enter_nested(struct probed_thread *thread,
-					 const struct probe_site *site, __u64 slot)
-{
-	struct allocation *outer = &thread->allocation;
-	// After a jump from operator new to malloc, malloc's return is that of both.
-	bool stands_in = outer->is_open && slot == outer->slot &&
-			 site->flags & ~outer->flags & SITE_RETURN_PROBE;
-	outer->flags |= stands_in ? SITE_RETURN_PROBE : 0;
-	return stands_in;
-}
-
-static __always_inline bool waits_for_return(const struct allocation *allocation)
-{
-	if (allocation->flags & SITE_RETURNS_SEEN)
-		return true;
-	if (!(allocation->flags & SITE_RETURN_PROBE))
-		return false;
-	if (!has_sessions || allocation->flags & SITE_IN_PLACE)
-		return true;
-	if (follows_frees)
-		return allocation->is_counted || allocation->block;
-	return allocation->is_counted && allocation->size >= CHECKED_SIZE;
-}
-
 static __always_inline bool gives_up_block(const struct allocation *allocation)
 {
 	return allocation->block && !(allocation->flags & SITE_RESULT_IN_MEMORY);
+}
+
+static __always_inline bool exceeds_address_space_limit(__u64 size)
+{
+	const struct task_struct___probed *task = (const void *)bpf_get_current_task_btf();
+	return size >= MAPPED_SIZE && size + task->mm->total_vm * CAPTURE_PAGE_BYTES >
+					      task->signal->rlim[RLIMIT_AS].rlim_cur;
 }
 
 static __always_inline bool is_sure_to_give_nothing(const struct allocation *allocation)
 {
 	__u64 size = allocation->size;
 	return size >= impossible_size || (size == 0 && gives_up_block(allocation)) ||
-	       (allocation->flags & SITE_32_BIT && size > LARGEST_32_BIT_SIZE);
+	       (allocation->flags & SITE_32_BIT && size > LARGEST_32_BIT_SIZE) ||
+	       exceeds_address_space_limit(size);
 }
 
-// Returns whether the return is to be probed.
-static __always_inline bool enter_allocator(struct probed_thread *thread,
+static __always_inline void enter_allocator(struct probed_thread *thread,
 					    struct probe_state *shared,
 					    const struct probe_site *site, bool is_wanted)
 {
@@ -156,7 +137,7 @@ static __always_inline bool enter_allocator(struct probed_thread *thread,
 	bool nested = is_nested(thread, site, slot, return_address, size);
 	note_innermost(thread, site, slot, block);
 	if (nested)
-		return enter_nested(thread, site, slot);
+		return;
 
 	struct allocation *allocation = &thread->allocation;
 	allocation->slot = slot;
@@ -169,7 +150,7 @@ static __always_inline bool enter_allocator(struct probed_thread *thread,
 	allocation->site = thread->site;
 	allocation->flags = site->flags;
 	allocation->is_counted = is_wanted && size >= min_size && size <= max_size;
-	allocation->is_open = waits_for_return(allocation);
+	allocation->is_open = site->flags & (SITE_RETURN_PROBE | SITE_RETURNS_SEEN);
 	if (!allocation->is_open && is_sure_to_give_nothing(allocation))
 		allocation->is_counted = false;
 	if (allocation->is_counted)
@@ -178,13 +159,12 @@ static __always_inline bool enter_allocator(struct probed_thread *thread,
 	if (!allocation->is_open) {
 		if (allocation->is_counted)
 			tally(0, allocation->stack_id, size);
-		return false;
+		return;
 	}
 	if (gives_up_block(allocation))
 		report_block(BLOCK_GIVEN_UP, block, 0, 0);
 	if (site->flags & SITE_FINDS_RETURN)
 		ask_for_probes(REQUEST_RETURN_SITE, return_address, 0);
-	return site->flags & SITE_RETURN_PROBE;
 }
 
 static __always_inline __u64 allocation_result(const struct probed_thread *thread)

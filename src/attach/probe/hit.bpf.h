@@ -37,15 +37,29 @@ struct probed_thread {
 	__u32 pid, tid;
 	__u32 generation, site;
 	__u32 word_bytes, is_traced;
-	__u64 image; // changes with the process's mappings
-	__u64 loops; // bits of the entries that the thread is jumping back to
+	__u64 image;	    // changes with the process's mappings
+	__u64 missing_edge; // where the stack turned out not to be known
+	__u64 loops;	    // bits of the entries that the thread is jumping back to
 	struct allocation allocation;
 	// A piece of the stack, or a label.
 	__u64 window_avma, window_size;
 	__u8 window[WINDOW_BYTES + sizeof(__u64)];
 };
 
+// More of the kernel's fields, beyond those in kernel.bpf.h.
+struct mm_struct___probed {
+	unsigned long total_vm;
+} __attribute__((preserve_access_index));
+
+struct signal_struct___probed {
+	struct {
+		unsigned long rlim_cur, rlim_max;
+	} rlim[16];
+} __attribute__((preserve_access_index));
+
 struct task_struct___probed {
+	struct mm_struct___probed *mm;
+	struct signal_struct___probed *signal;
 	unsigned int ptrace;
 	__u64 self_exec_id;
 	struct {

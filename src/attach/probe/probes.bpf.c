@@ -10,13 +10,14 @@ enum {
 	PF_FORKNOEXEC = 0x40,
 };
 
-// Returns whether the return is to be probed.
 __noinline int handle_allocator(__u32 is_wanted)
 {
 	struct probed_thread *thread = this_thread();
 	struct probe_state *shared = shared_state();
 	const struct probe_site *site = thread ? bpf_map_lookup_elem(&sites, &thread->site) : NULL;
-	return site && shared && enter_allocator(thread, shared, site, is_wanted);
+	if (site && shared)
+		enter_allocator(thread, shared, site, is_wanted);
+	return 0;
 }
 
 __noinline int handle_other(__u32 is_wanted)
@@ -96,27 +97,25 @@ static __always_inline struct probed_thread *begin_hit(struct probed_process *pr
 	return thread;
 }
 
-// Returns whether the return is to be probed.
-static __always_inline bool handle_hit(void *context)
+// Anything but 0 would ask the kernel for more, such as a perf sample.
+SEC("uprobe")
+int on_probe(void *context)
 {
 	__u64 cookie = bpf_get_attach_cookie(context);
 	__u32 site_index = COOKIE_SITE(cookie);
 	const struct probe_site *site = bpf_map_lookup_elem(&sites, &site_index);
 	struct probe_state *shared = shared_state();
 	if (!site || !shared || !shared->enabled)
-		return false;
-	const struct user_registers *registers = hit_registers();
-	bool is_return = has_sessions ? site->flags & SITE_RETURN_PROBE &&
-						registers->ip != bpf_get_func_ip(context)
-				      : cookie & COOKIE_RETURN;
+		return 0;
+	bool is_return = cookie & COOKIE_RETURN;
 	// A call may return after its process's probes have been replaced.
 	struct probed_process *process = &shared->processes[COOKIE_SLOT(cookie)];
 	if (!is_return && process->generation != COOKIE_GENERATION(cookie))
-		return false;
+		return 0;
 	bool is_wanted;
 	struct probed_thread *thread = begin_hit(process, cookie, &is_wanted);
 	if (!thread)
-		return false;
+		return 0;
 	thread->word_bytes = site->flags & SITE_32_BIT ? 4 : 8;
 	struct probe_cpu *cpu = this_cpu(shared);
 	count_one(site->flags & SITE_STEPPED && !is_return ? &cpu->stepped_hits
@@ -124,14 +123,10 @@ static __always_inline bool handle_hit(void *context)
 	if (site->role == ROLE_LOADER)
 		process->loads++;
 	if (is_return)
-		return leave_allocator(registers->sp - thread->word_bytes);
-	return site->role == ROLE_ALLOCATE ? handle_allocator(is_wanted) : handle_other(is_wanted);
-}
-
-// In a session, 1 means "do not probe the return". Elsewhere anything but 0 has other meanings.
-SEC("uprobe")
-int on_probe(void *context)
-{
-	bool wants_return = handle_hit(context);
-	return has_sessions && !wants_return;
+		leave_allocator(hit_registers()->sp - thread->word_bytes);
+	else if (site->role == ROLE_ALLOCATE)
+		handle_allocator(is_wanted);
+	else
+		handle_other(is_wanted);
+	return 0;
 }

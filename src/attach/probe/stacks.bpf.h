@@ -8,11 +8,13 @@
 MAP(steps, BPF_MAP_TYPE_ARRAY, KNOWN_STEPS, BPF_F_MMAPABLE, __u32, struct known_step);
 MAP(edges, BPF_MAP_TYPE_ARRAY, KNOWN_EDGES, BPF_F_MMAPABLE, __u32, struct known_edge);
 MAP(code_granules, BPF_MAP_TYPE_ARRAY, CODE_GRANULES / 64, BPF_F_MMAPABLE, __u32, __u64);
-// Half of a fingerprint above a stack's number, so that one store replaces both.
+// Half of a hash above a stack's number or a count of copies, so that one store replaces both.
 MAP(fingerprints, BPF_MAP_TYPE_ARRAY, FINGERPRINTS, 0, __u32, __u64);
 
 enum {
 	NEW_STACK_WAKE_INTERVAL_NS = 2 * 1000 * 1000,
+	COPIES_BEFORE_FINGERPRINT = 8,
+	QUIET_RING_PARTS = 8,
 };
 
 // Reading the stack in pieces costs far less than reading each word. A page that was never touched
@@ -74,7 +76,8 @@ static long take_step(__u32 turn, struct walk *walk)
 		walk->step = index + 1;
 		return 0;
 	}
-	__u32 next = follow_edge(known_edge_key(walk->root, index, word));
+	walk->thread->missing_edge = known_edge_key(walk->root, index, word);
+	__u32 next = follow_edge(walk->thread->missing_edge);
 	walk->step = next - 1;
 	return next ? 0 : 1;
 }
@@ -82,8 +85,11 @@ static long take_step(__u32 turn, struct walk *walk)
 __noinline __u32 recognise_stack(__u64 root)
 {
 	struct probed_thread *thread = this_thread();
-	__u32 first = follow_edge(known_edge_key(root, KNOWN_ROOT_STEP, 0));
-	if (!thread || !first)
+	if (!thread)
+		return STACK_ID_LOST;
+	thread->missing_edge = known_edge_key(root, KNOWN_ROOT_STEP, 0);
+	__u32 first = follow_edge(thread->missing_edge);
+	if (!first)
 		return STACK_ID_LOST;
 	const struct user_registers *registers = hit_registers();
 	struct walk walk = { thread, root, registers->sp, registers->bp, first - 1 };
@@ -138,6 +144,29 @@ static __always_inline __u64 new_stack_wake_flag(struct probe_state *shared, __u
 	return BPF_RB_FORCE_WAKEUP;
 }
 
+static __always_inline volatile __u64 *slot_for(__u64 hash)
+{
+	__u32 index = hash >> 1 & (FINGERPRINTS - 1);
+	return bpf_map_lookup_elem(&fingerprints, &index);
+}
+
+// A fingerprint costs several times what a copy does, and many stacks are seen only once. So it is
+// taken only where the known stacks keep falling short, or when cprof is behind.
+__noinline int is_flooding(void)
+{
+	const struct probed_thread *thread = this_thread();
+	volatile __u64 *slot = thread ? slot_for(thread->missing_edge) : NULL;
+	if (!slot)
+		return true;
+	__u64 tag = thread->missing_edge >> 32 << 32, seen = *slot;
+	__u64 copies = seen >> 32 == tag >> 32 ? (__u32)seen : 0;
+	if (copies >= COPIES_BEFORE_FINGERPRINT)
+		return true;
+	*slot = tag | (copies + 1);
+	return bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) >
+	       bpf_ringbuf_query(&records, BPF_RB_RING_SIZE) / QUIET_RING_PARTS;
+}
+
 struct stack_start {
 	struct record_header header;
 	struct stack_record stack;
@@ -151,14 +180,13 @@ __noinline __u32 number_new_stack(__u64 root, __u32 is_allocation)
 		return STACK_ID_LOST;
 	struct stack_copy copy = {};
 	__u32 bytes = sizeof(struct stack_start) + stack_copy_plan(&copy, task, traced);
-	__u64 fingerprint = fingerprint_stack(root, &copy.plan.layout);
-	__u32 index = fingerprint & (FINGERPRINTS - 1);
-	volatile __u64 *slot = bpf_map_lookup_elem(&fingerprints, &index);
+	__u64 fingerprint = is_flooding() ? fingerprint_stack(root, &copy.plan.layout) : 0;
+	volatile __u64 *slot = slot_for(fingerprint);
 	struct probe_state *shared = shared_state();
 	if (!slot || !shared)
 		return STACK_ID_LOST;
 	__u64 seen = *slot;
-	if (seen >> 32 == fingerprint >> 32)
+	if (fingerprint && seen >> 32 == fingerprint >> 32)
 		return (__u32)seen;
 
 	if (!ring_reserve_large(bytes, &copy.record))

@@ -13,7 +13,6 @@
 // These are newer than the oldest headers that cprof builds with.
 enum {
 	ATTACH_UPROBE_MULTI = 48,
-	ATTACH_UPROBE_SESSION = 57,
 	UPROBE_MULTI_RETURN = 1,
 };
 
@@ -39,9 +38,7 @@ static int create_multi_link(const struct multi_link_attr *attr)
 
 int uprobe_attach_type(enum uprobe_kind kind)
 {
-	if (kind == UPROBE_PERF)
-		return 0;
-	return kind == UPROBE_MULTI ? ATTACH_UPROBE_MULTI : ATTACH_UPROBE_SESSION;
+	return kind == UPROBE_MULTI ? ATTACH_UPROBE_MULTI : 0;
 }
 
 int uprobe_load_empty_program(enum uprobe_kind kind)
@@ -55,15 +52,15 @@ int uprobe_load_empty_program(enum uprobe_kind kind)
 			     ARRAY_SIZE(return_zero), &options);
 }
 
-// A kernel that knows the kind gets as far as refusing the folder. Until commit 46ba0e49b642 links
+// A kernel that has them gets as far as refusing the folder. Until commit 46ba0e49b642 links
 // saw only the main thread; the same series began to refuse a negative pid before the path.
-static bool kind_works(enum uprobe_kind kind)
+static bool multi_links_work(void)
 {
-	AUTO_CLOSE int program_fd = uprobe_load_empty_program(kind);
+	AUTO_CLOSE int program_fd = uprobe_load_empty_program(UPROBE_MULTI);
 	uint64_t offset = 0;
 	struct multi_link_attr attr = {
 		.program_fd = program_fd,
-		.attach_type = uprobe_attach_type(kind),
+		.attach_type = ATTACH_UPROBE_MULTI,
 		.path = (uintptr_t) "/",
 		.offsets = (uintptr_t)&offset,
 		.count = 1,
@@ -77,12 +74,8 @@ static bool kind_works(enum uprobe_kind kind)
 
 enum uprobe_kind uprobe_best_kind(void)
 {
-	const char *limit = getenv("CPROF_UPROBES") ?: "";
-	if (text_equal(limit, "perf"))
-		return UPROBE_PERF;
-	if (!text_equal(limit, "multi") && kind_works(UPROBE_SESSION))
-		return UPROBE_SESSION;
-	return kind_works(UPROBE_MULTI) ? UPROBE_MULTI : UPROBE_PERF;
+	bool is_forbidden = text_equal(getenv("CPROF_UPROBES") ?: "", "perf");
+	return !is_forbidden && multi_links_work() ? UPROBE_MULTI : UPROBE_PERF;
 }
 
 static int perf_uprobe_type(void)
@@ -129,7 +122,7 @@ static int attach_multi_link(const struct uprobe_request *request, const char *p
 	}
 	return create_multi_link(&(struct multi_link_attr){
 		.program_fd = request->program_fd,
-		.attach_type = uprobe_attach_type(request->kind),
+		.attach_type = ATTACH_UPROBE_MULTI,
 		.path = (uintptr_t)path,
 		.offsets = (uintptr_t)columns,
 		.semaphore_offsets = (uintptr_t)(columns + count),
@@ -172,7 +165,7 @@ int uprobe_attach(const struct uprobe_request *request, const struct uprobe *pro
 		return -ESRCH;
 	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", request->file_fd);
 	AUTO_VEC VEC(struct uprobe) returns = {};
-	for (size_t i = 0; i < count && request->kind != UPROBE_SESSION; i++)
+	for (size_t i = 0; i < count; i++)
 		if (probes[i].with_return)
 			vec_push(&returns, probes[i]);
 	// Returns go first, so that no call is seen to begin and never end.

@@ -8,18 +8,18 @@
 
 #include "base/vec.h"
 
-// From slowest to attach and detach to quickest.
+// Sessions (Linux 6.13) would let each hit decide whether to probe the return, but the session of
+// one process makes the kernel replace return addresses in every other that has a probe there.
 enum uprobe_kind {
-	UPROBE_PERF,	// a perf event for each probe, which lives as long as a chosen thread
-	UPROBE_MULTI,	// a link for many, which lives as long as the main thread (Linux 6.6)
-	UPROBE_SESSION, // the same, and each hit decides whether to probe the return (Linux 6.13)
+	UPROBE_PERF,  // a perf event for each probe, which lives as long as a chosen thread
+	UPROBE_MULTI, // a link for many, which lives as long as the main thread (Linux 6.6)
 };
 
 struct uprobe {
 	uint64_t file_offset;
 	uint64_t semaphore_offset; // or 0
 	uint64_t cookie;
-	bool with_return; // the program runs there too, with COOKIE_RETURN unless in a session
+	bool with_return; // the program runs there too, with COOKIE_RETURN
 };
 
 // Closing them takes the probes out.

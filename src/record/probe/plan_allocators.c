@@ -53,15 +53,16 @@ static uint32_t allocator_flags(const struct planning *planning,
 				const struct file_allocators *found, enum allocator_kind kind)
 {
 	bool follows_frees = planning->planner->options->leaks;
+	// These two fail for ordinary reasons, so their results are always looked at.
+	if (kind == ALLOCATOR_RESULT_IN_MEMORY)
+		return SITE_RESULT_IN_MEMORY | SITE_RETURN_PROBE;
 	if (kind == ALLOCATOR_IN_PLACE)
 		return SITE_IN_PLACE | SITE_RETURN_PROBE;
 	// An exception cannot be unwound through a return probe. A program's own operator new may
 	// reach malloc in any way at all, so its end must be seen to count the two as one.
 	if (kind == ALLOCATOR_NEW)
 		return follows_frees || !found->has_malloc ? SITE_RETURNS_SEEN : 0;
-	bool wants_return = follows_frees || planning->planner->programs->kind == UPROBE_SESSION;
-	return (wants_return ? SITE_RETURN_PROBE : 0) |
-	       (kind == ALLOCATOR_RESULT_IN_MEMORY ? SITE_RESULT_IN_MEMORY : 0);
+	return follows_frees ? SITE_RETURN_PROBE : 0;
 }
 
 static void plan_allocator(struct planning *planning, const struct file_allocators *found,
