@@ -1,7 +1,7 @@
 # Benchmarks that link cprof's own code. bench/run builds them when it needs them.
-foreach source : run_command('find', '.', '-path', './linked/*.c', '-printf', '%f\n', check: true).stdout().split()
+foreach name : ['empty_uprobe', 'make_recording', 'symbolize', 'unwinding']
   executable(
-    'bench-' + source.split('.')[0], 'linked' / source,
+    'bench-' + name, 'linked' / name + '.c',
     dependencies: core_dependency, build_by_default: false,
   )
 endforeach

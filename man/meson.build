@@ -3,9 +3,12 @@ if not scdoc.found()
   subdir_done()
 endif
 
-foreach page : run_command('find', '.', '-name', '*.scd', '-printf', '%f\n', check: true).stdout().split()
+foreach page : [
+  'cprof', 'cprof-annotate', 'cprof-daemon', 'cprof-diff', 'cprof-doctor', 'cprof-dump',
+  'cprof-record', 'cprof-report', 'cprof-top',
+]
   custom_target(
-    input: page,
+    input: page + '.1.scd',
     output: '@BASENAME@',
     command: scdoc,
     feed: true,

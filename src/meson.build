@@ -1,15 +1,15 @@
-find_sources = ['find', '.', '-name', '*.c', '-not', '-name', '*.bpf.c']
-if not have_bpf
-  find_sources += ['-not', '-path', '*/bpf/*', '-not', '-path', '*/probe/*']
-endif
-sources += files(run_command(find_sources, '-not', '-path', './cli/*', check: true).stdout().split())
-command_sources = files(run_command(find_sources, '-path', './cli/*', check: true).stdout().split())
+bpf_programs = {}
+foreach folder : [
+  'base', 'attach', 'elf', 'unwind', 'symbolize', 'profile', 'record', 'output', 'annotate',
+  'daemon', 'cli',
+]
+  subdir(folder)
+endforeach
 
 # NAME.bpf.c becomes NAME.skel.h, which holds the compiled program as `struct NAME_bpf`.
 if have_bpf
   multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
-  foreach program : run_command('find', '.', '-name', '*.bpf.c', check: true).stdout().split()
-    name = program.split('/')[-1].split('.')[0]
+  foreach name, program : bpf_programs
     object = custom_target(
       input: program,
       output: name + '.bpf.o',
@@ -36,5 +36,3 @@ if have_bpf
     )
   endforeach
 endif
-
-subdir('output')

@@ -1,8 +1,11 @@
 if get_option('fuzzers')
-  foreach source : run_command('find', '.', '-path', './fuzz/fuzz_*.c', '-printf', '%f\n', check: true).stdout().split()
+  foreach name : [
+    'cfi', 'folded', 'go_names', 'input', 'jit', 'json', 'line_table', 'perf_script', 'probe_code',
+    'sections', 'symbols', 'unwind', 'usdt',
+  ]
     executable(
-      source.split('.')[0], 'fuzz' / source,
-      dependencies: core_dependency, link_args: '-fsanitize=fuzzer',
+      'fuzz_' + name, 'fuzz/fuzz_' + name + '.c',
+      dependencies: core_dependency, link_args: '-fsanitize=fuzzer', build_by_default: false,
     )
   endforeach
 endif
@@ -13,16 +16,16 @@ if not cmocka.found()
 endif
 
 support = static_library(
-  'test-support',
-  run_command('find', 'unit', '-name', '*.c', '-not', '-name', 'test_*', check: true).stdout().split(),
-  dependencies: [core_dependency, cmocka],
-  build_by_default: false,
+  'test-support', 'unit/random_profile.c', 'unit/unit.c',
+  dependencies: [core_dependency, cmocka], build_by_default: false,
 )
 unit_tests = []
-foreach source : run_command('find', 'unit', '-name', 'test_*.c', '-printf', '%f\n', check: true).stdout().split()
-  name = source.split('.')[0]
+foreach name : [
+  'base', 'diff', 'expression', 'file', 'jit', 'ledger', 'names', 'pprof', 'probes', 'short_name',
+  'space', 'thread_dump', 'time_range', 'unwind', 'unwind_steps', 'view',
+]
   unit_tests += executable(
-    name, 'unit' / source,
+    'test_' + name, 'unit/test_' + name + '.c',
     dependencies: [core_dependency, cmocka], link_with: support, build_by_default: false,
   )
   test(name, unit_tests[-1])

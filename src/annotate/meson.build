@@ -1,0 +1,3 @@
+sources += files(
+  'annotate.c', 'disassembler.c', 'listings.c', 'sources.c',
+)

@@ -1,0 +1,4 @@
+sources += files(
+  'alloc.c', 'buffer.c', 'dynlib.c', 'error.c', 'file.c', 'intern.c', 'json_writer.c', 'log.c',
+  'map.c', 'sample_kinds.c', 'strtab.c', 'text.c', 'thread.c', 'units.c', 'vec.c',
+)

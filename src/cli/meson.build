@@ -1,0 +1,4 @@
+command_sources = files(
+  'annotate.c', 'daemon.c', 'diff.c', 'doctor.c', 'dump.c', 'main.c', 'options.c', 'reading.c',
+  'record.c', 'record_options.c', 'report.c', 'results.c', 'screen.c', 'top.c', 'top_display.c',
+)
