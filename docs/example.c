@@ -5,7 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WORDS = 200000, WORD_BYTES = 12, ROUNDS = 10 };
+enum {
+	WORDS = 200000,
+	WORD_BYTES = 12,
+	ROUNDS = 10
+};
 
 static char words[WORDS][WORD_BYTES];
 

@@ -37,7 +37,8 @@ def ping_pong() -> Iterator[Row]:
     program = build("tests/programs/bpf/ping_pong.c")
     first_cpu = min(os.sched_getaffinity(0))
     pinned: list[Word] = [need("taskset"), "-c", first_cpu]
-    for where, prefix in {"on any CPUs": [], "on one CPU": pinned}.items():
+    prefixes: dict[str, list[Word]] = {"on any CPUs": [], "on one CPU": pinned}
+    for where, prefix in prefixes.items():
         command: list[Word] = [*prefix, program, 2]
         alone_ns, sampled_ns = alternate(
             trial(*command), trial(CPROF, "record", "--wall", "--backend", "bpf", "--", *command))

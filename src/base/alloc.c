@@ -6,10 +6,17 @@
 #include <string.h>
 #include <unistd.h>
 
+static int failure_status = EXIT_FAILURE;
+
+void set_out_of_memory_status(int status)
+{
+	failure_status = status;
+}
+
 void out_of_memory(void)
 {
 	fputs("cprof: error: out of memory\n", stderr);
-	_exit(1);
+	_exit(failure_status);
 }
 
 static void *checked(void *memory)

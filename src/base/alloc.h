@@ -11,6 +11,8 @@
 #define NEVER_NULL __attribute__((returns_nonnull))
 
 _Noreturn void out_of_memory(void);
+// The exit status is otherwise 1.
+void set_out_of_memory_status(int status);
 
 NEVER_NULL void *xmalloc(size_t size);
 NEVER_NULL void *xcalloc(size_t count, size_t size);

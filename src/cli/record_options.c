@@ -110,8 +110,10 @@ const struct option_spec naming_options[] = {
 
 void record_options_take_command(struct record_options *options, const struct string_list *operands)
 {
-	if (operands->count)
-		options->target.command = (char **)operands->items;
+	if (!operands->count)
+		return;
+	options->target.command = (char **)operands->items;
+	set_out_of_memory_status(STATUS_CPROF_FAILED);
 }
 
 void record_options_deinit(struct record_options *options)

@@ -32,4 +32,4 @@ void top_display_print(struct top_display *display, size_t most_rows);
 void top_display_draw(struct top_display *display, bool repaint);
 void top_display_press(struct top_display *display, int key);
 // For log_divert().
-void top_display_say(void *display, const char *line);
+void top_display_say(void *context, const char *line);

@@ -14,7 +14,7 @@ static int64_t profile_time(const struct tasks *tasks, int64_t time_ns)
 
 static void update_process_record(struct tasks *tasks, const struct process *process)
 {
-	if (process->index == NOT_IN_PROFILE)
+	if (!tasks->segment || process->index == NOT_IN_PROFILE)
 		return;
 	struct profile *profile = tasks->segment->profile;
 	profile->processes.items[process->index] = (struct profile_process){
@@ -29,7 +29,7 @@ static void update_process_record(struct tasks *tasks, const struct process *pro
 
 static void update_thread_record(struct tasks *tasks, const struct thread *thread)
 {
-	if (thread->index == NOT_IN_PROFILE)
+	if (!tasks->segment || thread->index == NOT_IN_PROFILE)
 		return;
 	struct profile *profile = tasks->segment->profile;
 	profile->threads.items[thread->index] = (struct profile_thread){

@@ -118,8 +118,20 @@ static char *display_name(const struct functions *functions, const char *symbol)
 	return xstrndup(symbol, strlen(symbol) - suffix);
 }
 
-// The other functions that the linker folded into this one. Other names for the same
-// function (in C, the private and the weak ones), and a constructor's variants, are no news.
+// C libraries give one function several names: private and weak ones, an ifunc's and its
+// resolver's, "pread" and "pread64", and in the vDSO one with a prefix and one without.
+static bool is_second_name(struct symbol_table *table, const struct symbol *alias,
+			   const struct symbol *symbol)
+{
+	const char *other = symbol_name(table, alias), *name = symbol_name(table, symbol);
+	if (is_mangled(other))
+		return false;
+	return other[0] == '_' || alias->binding == STB_WEAK || symbol->binding == STB_WEAK ||
+	       alias->is_ifunc || symbol->is_ifunc || text_starts_with(name, "__vdso_") ||
+	       (text_starts_with(other, name) && text_equal(other + strlen(name), "64"));
+}
+
+// The other functions that the linker folded into this one. A constructor's variants are no news.
 static char *list_aliases(const struct functions *functions, struct symbol_table *table,
 			  const struct symbol *symbol, const char *name)
 {
@@ -134,8 +146,7 @@ static char *list_aliases(const struct functions *functions, struct symbol_table
 	for (size_t i = 0; i < count; i++) {
 		const char *other = symbol_name(table, &aliases[i]);
 		if (aliases[i].size != symbol->size || symbol_is_old_version(table, &aliases[i]) ||
-		    (!is_mangled(other) && (other[0] == '_' || aliases[i].binding == STB_WEAK ||
-					    symbol->binding == STB_WEAK)))
+		    is_second_name(table, &aliases[i], symbol))
 			continue;
 		size_t known = listed.strings.count;
 		if (known > MOST_ALIASES + 1) {

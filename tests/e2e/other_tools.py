@@ -43,7 +43,8 @@ def node_24():
         version = subprocess.run(["node", "--version"], capture_output=True, text=True).stdout
         if int(version[1:].split(".")[0]) >= 24:
             return shutil.which("node")
-    command = ["micromamba", "create", "-y", "--override-channels", "-c", "conda-forge", "nodejs=24"]
+    channel = ["--override-channels", "-c", "conda-forge"]
+    command = ["micromamba", "create", "-y", *channel, "nodejs=24"]
     return installed("node24", command) / "bin" / "node"
 
 

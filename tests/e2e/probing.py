@@ -43,7 +43,8 @@ def status_of(pid, key):
     """One field of the status of each of the process's threads."""
     found = set()
     for path in Path(f"/proc/{pid}/task").glob("*/status"):
-        fields = dict(line.split(":\t", 1) for line in path.read_text().splitlines() if ":\t" in line)
+        lines = path.read_text().splitlines()
+        fields = dict(line.split(":\t", 1) for line in lines if ":\t" in line)
         found.add(fields[key].split()[0])
     return found
 

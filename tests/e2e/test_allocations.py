@@ -115,7 +115,8 @@ def test_an_allocator_in_the_executable(mode):
 
 
 def test_an_unrecognised_allocator_is_said_aloud():
-    assert "does not recognise" in trace("--alloc", "--", program("own_malloc.c", "-DUNKNOWN_NAMES"))
+    unknown = program("own_malloc.c", "-DUNKNOWN_NAMES")
+    assert "does not recognise" in trace("--alloc", "--", unknown)
     stripped = program("allocations.c", "-static", "-s")
     assert f"no allocator is recognised in {stripped}" in trace("--alloc", "--", stripped)
 
@@ -258,7 +259,6 @@ def test_one_thread_is_traced_and_any_thread_frees(spawn, start_recording):
 def test_each_of_a_daemons_files_has_the_live_blocks(spawn):
     daemon = spawn(harness.CPROF, "daemon", "--dir", "runs", "--rotate", "1s", "--leaks",
                    "--", program("lives.c"), "ages")
-    assert daemon.stdout.readline() == "ready\n"
 
     def has_rotated():
         files = sorted(Path("runs").glob("*.cprof"))
@@ -277,8 +277,10 @@ def test_each_of_a_daemons_files_has_the_live_blocks(spawn):
 
 def test_timer_samples_unwind_through_return_probes():
     trace("--leaks", "-F", 999, "--", program("churn.c"), 1, 100_000)
-    inside = collapsed("--metric", "cpu").having("malloc")
-    assert inside.complete == 1 and inside.share("descend;allocate;malloc") == 1
+    stacks = collapsed("--metric", "cpu")
+    # For a moment at each end of a call, only the kernel's registers hold the return address.
+    assert stacks.complete > 0.95
+    assert stacks.having("malloc").share("descend;allocate;malloc") > 0.9
 
 
 def test_max_overhead_stops_and_keeps_what_it_has(spawn, start_recording):

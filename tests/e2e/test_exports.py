@@ -51,7 +51,8 @@ def firefox_stacks(file):
         assert {len(c) for c in table.values() if isinstance(c, list)} == {table["length"]}
     paths = []
     for frame, back in zip(shared["stackTable"]["frame"], shared["stackTable"]["prefixOffset"]):
-        name = shared["stringArray"][shared["funcTable"]["name"][shared["frameTable"]["func"][frame]]]
+        function = shared["frameTable"]["func"][frame]
+        name = shared["stringArray"][shared["funcTable"]["name"][function]]
         paths.append(f"{paths[-back]};{name}" if back else name)
     stacks = collections.Counter()
     for samples in (thread["samples"] for thread in file["threads"]):
@@ -95,7 +96,8 @@ def test_pprof_is_gzipped_once_wherever_it_goes():
 @pytest.mark.slow
 def test_pprof_has_threads_inlines_lines_and_weights():
     path = export("out.pprof", server())
-    assert pprof_stacks(path, "-unit=ms", "-tagfocus=thread=worker", "-tagfocus=state=sleeping") == {
+    sleeping_worker = ["-tagfocus=thread=worker", "-tagfocus=state=sleeping"]
+    assert pprof_stacks(path, "-unit=ms", *sleeping_worker) == {
         "app;work;poll": 1800}
     assert sum(pprof_stacks(path, "-unit=ms", "-tagfocus=tid=11").values()) == 2000
     raw = pprof("-raw", path)
@@ -132,7 +134,8 @@ def test_the_firefox_profiler_reads_threads_inlines_markers_and_hangs():
         kinds = ask("thread", "markers", "--json")["byType"]
         assert {(m["label"], m["start"], m.get("duration"), m["hasStack"])
                 for kind in kinds for m in kind["topMarkers"]} == {
-            ("tick", 500, None, True), ("Hang in load", 1000, 600, True), ("frame", 1600, 400, True)}
+            ("tick", 500, None, True), ("Hang in load", 1000, 600, True),
+            ("frame", 1600, 400, True)}
 
 
 @pytest.mark.slow

@@ -79,7 +79,8 @@ def test_the_lossless_formats_keep_every_byte():
 def test_an_image_is_well_formed_and_has_only_its_own_script(command):
     image = ElementTree.fromstring(written(*command, hostile_profile(), "--format", "svg"))
     tags = [element.tag.split("}")[1] for element in image.iter()]
-    assert set(tags) == {"svg", "rect", "text", "g", "title", "script"} and tags.count("script") == 1
+    assert set(tags) == {"svg", "rect", "text", "g", "title", "script"}
+    assert tags.count("script") == 1
     assert f"function{MARKUP.decode()}" in "".join(image.itertext())
 
 

@@ -174,7 +174,8 @@ def test_a_marker_has_its_stack():
 def test_the_header_stands_alone(language):
     source = "#include <cprof/marks.h>\nint main(void) { CPROF_MARK(\"x\"); return 0; }\n"
     for extra in ([], ["-DCPROF_NO_MARKS"]):
-        subprocess.run([harness.need("gcc"), "-x", language, "-ansi", "-pedantic", "-Wall", "-Werror",
+        subprocess.run([harness.need("gcc"), "-x", language, "-ansi", "-pedantic", "-Wall",
+                        "-Werror",
                         "-nostdinc", "-I", harness.ROOT / "include", *extra, "-o", "marked", "-"],
                        input=source, text=True, check=True)
         notes = subprocess.check_output([harness.need("readelf"), "-n", "marked"], text=True)

@@ -137,8 +137,9 @@ def test_every_page_fault_is_counted(kernel_backend):
 
 
 def test_a_small_stack_size_is_admitted(backend):
-    stacks = record("--backend", backend, "--stack-size", 256, "--", build("shares.c"), 0.2)
-    assert stacks.having("heavy").share("[incomplete]") > 0.9
+    deep = [build("bpf/stacks.c"), "deep", 20]
+    stacks = record("--backend", backend, "--stack-size", 256, "--", *deep)
+    assert stacks.having("spin").complete == 0
     assert "--stack-size" in run("report", "--summary").stdout
 
 

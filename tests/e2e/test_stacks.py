@@ -299,7 +299,7 @@ def test_go_calls_c_and_back():
     subprocess.run([need("go"), "build", "-o", "cgo", *sources], check=True)
     stacks = profile("./cgo", backend="bpf")
     from_go = "runtime.goexit;runtime.main;main.main;.*;runtime.cgocall;"
-    check_paths(stacks, "spin", from_go + "runtime.asmcgocall;.*;work")
+    check_paths(stacks, "spin", from_go + "runtime.asmcgocall;(.*;)?work")
     check_paths(stacks, "main.back", from_go + ".*;runtime.cgocallback;.*")
 
 

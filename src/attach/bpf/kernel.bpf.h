@@ -148,5 +148,6 @@ static __always_inline bool task_is_on_cpu(struct task_struct *task)
 static __always_inline bool task_has_user_stack(struct task_struct *task)
 {
 	return !(task->flags & PF_EXITING) && task->mm && task_registers(task)->sp &&
+	       // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): the loader picks a case.
 	       !BPF_CORE_READ_BITFIELD(task, in_execve);
 }

@@ -20,6 +20,9 @@ enum {
 	MIDDLE_PIECE_BYTES = 1024,
 	MAX_RETURN_PROBES = 64, // the kernel's MAX_URETPROBE_DEPTH
 	XOL_SLOT_BYTES = 128,
+	TRAMPOLINE_FIRST_POP = 13,
+	TRAMPOLINE_SECOND_POP = 15,
+	TRAMPOLINE_RETURN = 16,
 };
 
 struct stack_copy {
@@ -131,6 +134,22 @@ static long repair_return_address(__u32 step, struct return_repair *repair)
 	return 0;
 }
 
+// Since Linux 6.11 the 64-bit trampoline makes a system call, pops two registers and returns.
+// Gives the place of its return address during those last steps, and otherwise 0.
+static __always_inline __u64 trampoline_return_slot(__u64 trampoline_offset, __u64 sp)
+{
+	switch (trampoline_offset) {
+	case TRAMPOLINE_FIRST_POP:
+		return sp + 16;
+	case TRAMPOLINE_SECOND_POP:
+		return sp + 8;
+	case TRAMPOLINE_RETURN:
+		return sp;
+	default:
+		return 0;
+	}
+}
+
 // Makes the copy look as it would with no uprobes in the process.
 static __always_inline void undo_uprobes(struct stack_copy *copy, struct user_registers *registers,
 					 __u64 bytes_offset)
@@ -145,7 +164,13 @@ static __always_inline void undo_uprobes(struct stack_copy *copy, struct user_re
 		.trampoline_avma = task->mm->uprobes_state.xol_area->vaddr,
 		.bytes_offset = bytes_offset,
 	};
-	if (repair.instance && registers->ip - repair.trampoline_avma < XOL_SLOT_BYTES) {
+	__u64 trampoline_offset = registers->ip - repair.trampoline_avma;
+	__u64 slot_avma = trampoline_return_slot(trampoline_offset, registers->sp);
+	if (slot_avma && BPF_CORE_READ(task, utask, return_instances, stack) != slot_avma) {
+		// The kernel has dropped its record, and put the return address back.
+		registers->ip = plan_word(&copy->plan, slot_avma, 0);
+		registers->sp = slot_avma + copy->plan.word_bytes;
+	} else if (repair.instance && trampoline_offset < XOL_SLOT_BYTES) {
 		// The probed function has returned to the trampoline, on the way to its caller.
 		registers->ip = utask->return_instances->orig_ret_vaddr;
 		registers->sp = utask->return_instances->stack + copy->plan.word_bytes;

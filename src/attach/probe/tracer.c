@@ -324,7 +324,9 @@ _Noreturn void tracer_main(const struct tracer_setup *setup)
 {
 	struct tracer tracer = { setup };
 	int signal_fd = detach_from_cprof(setup);
-	for (bool has_more = false; signal_fd >= 0;) {
+	if (signal_fd < 0)
+		_exit(1);
+	for (bool has_more = false;;) {
 		struct pollfd fds[] = {
 			{ signal_fd, POLLIN },
 			{ setup->seize_fd, POLLIN },
@@ -343,5 +345,4 @@ _Noreturn void tracer_main(const struct tracer_setup *setup)
 			take_releases(&tracer);
 		release_overdue(&tracer);
 	}
-	_exit(1);
 }

@@ -187,11 +187,20 @@ static void on_found(void *context, pid_t pid, pid_t tid, pid_t parent)
 	send(sampler, thread, (struct event){ .kind = EVENT_THREAD, .name = stat.name });
 }
 
+// A brief command can exec and exit between two turns. Its zombie still has its name.
+static bool notice_brief_command(struct sampler *sampler, struct watched_thread *thread)
+{
+	struct proc_stat stat;
+	if (proc_read_stat(thread->process->pid, thread->tid, &stat))
+		thread->stat = stat;
+	return notice_exec(sampler, thread);
+}
+
 static void on_ended(void *context, struct watched_thread *thread)
 {
 	struct sampler *sampler = context;
 	struct sampled_thread *own = thread->data;
-	if (own->is_held && !notice_exec(sampler, thread))
+	if (own->is_held && !notice_brief_command(sampler, thread))
 		return;
 	write_off(sampler, thread, TOLERATED_INTERVALS_AT_END);
 	send(sampler, thread, (struct event){ .kind = EVENT_EXIT });
@@ -392,7 +401,7 @@ void sampler_settle(struct sampler *sampler)
 		struct watched_thread *thread = entry->pointer;
 		const struct sampled_thread *own = thread->data;
 		if (own->is_held)
-			notice_exec(sampler, thread);
+			notice_brief_command(sampler, thread);
 		else
 			write_off(sampler, thread, TOLERATED_INTERVALS_AT_END);
 	}

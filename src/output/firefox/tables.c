@@ -128,6 +128,7 @@ static int32_t line_of(struct tables *tables, const struct view_frame *frame)
 {
 	struct function_row *function = &tables->functions.items[frame->function];
 	int32_t source = add_source(tables, frame->file);
+	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every frame's function has a row.
 	if (function->source == NONE)
 		function->source = source;
 	return frame->line && source == function->source ? (int32_t)frame->line : NONE;

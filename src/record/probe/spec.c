@@ -66,7 +66,8 @@ struct error *probe_spec_parse(const char *text, enum probe_use use, struct prob
 	AUTO_FREE char *copy = xstrdup(text);
 	char *parts[5];
 	size_t count = 0;
-	for (char *rest = copy; rest;) {
+	char *rest = copy;
+	do {
 		if (count == ARRAY_SIZE(parts))
 			return malformed(text);
 		parts[count++] = rest;
@@ -74,7 +75,7 @@ struct error *probe_spec_parse(const char *text, enum probe_use use, struct prob
 			*rest++ = '\0';
 		if (!*parts[count - 1])
 			return malformed(text);
-	}
+	} while (rest);
 	const char *suffix = parts[count - 1];
 	if (count > 1 && (spec->value = suffix_value(suffix)))
 		count--;

@@ -197,12 +197,10 @@ static void stubborn(char **arguments)
 {
 	signal(SIGINT, count_signal);
 	BURN(0.1);
-	say_ready();
-	while (signals < strtol(arguments[0], NULL, 10)) {
-		long before = signals;
-		BURN(0.005);
-		if (signals != before)
-			say_ready();
+	for (long seen = 0; seen < strtol(arguments[0], NULL, 10); seen++) {
+		say_ready();
+		while (signals <= seen)
+			BURN(0.005);
 	}
 	exit(7);
 }

@@ -11,8 +11,10 @@ static void *volatile block;
 
 FRAME static void leaf(void)
 {
+	// NOLINTBEGIN(bugprone-signal-handler): the signal is raised outside the allocator.
 	block = malloc(24);
 	free(block);
+	// NOLINTEND(bugprone-signal-handler)
 	NO_TAIL_CALL();
 }
 
