@@ -9,7 +9,7 @@
 struct sampled_event {
 	const char *name;
 	uint32_t type;
-	uint64_t config;
+	uint32_t config;
 	bool is_timer; // weights are nanoseconds
 };
 

@@ -42,8 +42,9 @@ struct error *error_os(int os_errno, const char *format, ...)
 struct error *error_remedy(struct error *error, const char *format, ...)
 {
 	if (error) {
-		AUTO_FREE char *old = error->remedy;
+		char *old = error->remedy;
 		error->remedy = FORMAT_ARGUMENTS(format);
+		free(old);
 	}
 	return error;
 }

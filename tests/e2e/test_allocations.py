@@ -68,7 +68,8 @@ def test_each_allocator_counts_once(mode, compiler, flags):
     check_c_allocations(mode)
 
 
-@pytest.mark.parametrize("mode", ["--alloc", slow("--leaks")])
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["--alloc", "--leaks"])
 def test_attaching_as_older_kernels_do(mode, monkeypatch):
     monkeypatch.setenv("CPROF_UPROBES", "perf")
     trace(mode, "--", program("allocations.c"))
@@ -203,7 +204,8 @@ def test_older_than_leaves_out_young_blocks(start_recording):
     assert by_site("live-count", ["early", "late"], "--older-than", f"{age:.3f}") == {"early": 5}
 
 
-@pytest.mark.parametrize("mode", ["--alloc", slow("--leaks")])
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["--alloc", "--leaks"])
 def test_two_million_allocations_lose_nothing(mode):
     said = trace(mode, "--", program("churn.c"), 2, 1_000_000)
     stacks = collapsed("--metric", "alloc-count")

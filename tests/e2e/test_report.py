@@ -361,6 +361,7 @@ def test_summary_claims_no_more_than_an_import_says():
     assert "Complete unknown" in text and "25.0% is in code that the input does not name" in text
 
 
+@pytest.mark.slow
 def test_deep_and_wide_profiles_fit_two_screens():
     chain = ";".join(f"f{i}" for i in range(131_000))
     name = folded("deep.folded", f"main;{chain} 4000", f"main;{'r;' * 2000}leaf 3000",

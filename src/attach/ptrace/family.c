@@ -16,6 +16,7 @@
 #include "base/thread.h"
 
 #define CENSUS_INTERVAL_NS NS_PER_SECOND
+#define LONGEST_BIRTH_NS (50 * NS_PER_MS)
 
 enum {
 	MOST_NEW_IDS = 4096,
@@ -120,11 +121,27 @@ static bool consider_id(struct family *family, pid_t id)
 	return true;
 }
 
+// An id is handed out before its task shows in /proc, and a busy machine can put much time between
+// the two. Most ids that do not show have ended already, so each is tried only a few times.
+static void consider_unborn(struct family *family, int64_t now_ns)
+{
+	size_t kept = 0;
+	vec_for_each(unborn, &family->unborn) {
+		int64_t age_ns = now_ns - unborn->since_ns;
+		if (age_ns >= unborn->next_age_ns) {
+			if (consider_id(family, unborn->id) || age_ns > LONGEST_BIRTH_NS)
+				continue;
+			unborn->next_age_ns = 3 * age_ns;
+		}
+		family->unborn.items[kept++] = *unborn;
+	}
+	family->unborn.count = kept;
+}
+
 static void consider_new_ids(struct family *family)
 {
-	vec_for_each(id, &family->unborn)
-		consider_id(family, *id);
-	family->unborn.count = 0;
+	int64_t now_ns = clock_now_ns();
+	consider_unborn(family, now_ns);
 	pid_t id = family->newest_id;
 	family->newest_id = read_newest_id();
 	if (family->newest_id < id || family->newest_id - id > MOST_NEW_IDS) {
@@ -133,7 +150,7 @@ static void consider_new_ids(struct family *family)
 	}
 	while (id++ < family->newest_id)
 		if (!consider_id(family, id))
-			vec_push(&family->unborn, id);
+			vec_push(&family->unborn, (struct unborn_id){ id, now_ns });
 }
 
 // Processes also join and leave a cgroup without being born or ending.

@@ -4,6 +4,12 @@
 
 #include "attach/ptrace/watchlist.h"
 
+struct unborn_id {
+	pid_t id;
+	int64_t since_ns;
+	int64_t next_age_ns; // at which to look again
+};
+
 struct family {
 	const struct target *target;
 	struct watchlist *watchlist;
@@ -13,10 +19,10 @@ struct family {
 	void *context;
 	bool adopts; // make orphans of the launched command cprof's children
 
-	pid_t newest_id;	 // 0 if the kernel does not tell
-	struct pid_list unborn;	 // ids that were handed out, but did not show yet
-	int64_t next_census_ns;	 // the slower search, which needs no newest id
-	struct pid_list helpers; // cprof's own children
+	pid_t newest_id;	      // 0 if the kernel does not tell
+	VEC(struct unborn_id) unborn; // ids that were handed out, but did not show yet
+	int64_t next_census_ns;	      // the slower search, which needs no newest id
+	struct pid_list helpers;      // cprof's own children
 };
 
 // Finds those that exist. Call before a launched command is released.

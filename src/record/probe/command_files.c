@@ -167,7 +167,8 @@ static void add_named_libraries(struct walk *walk)
 {
 	int fd = file_open_untrusted(AT_FDCWD, walk->program, UNTRUSTED_FOLLOW_LINKS, NULL);
 	GUARD(object_close) struct object *object = NULL;
-	AUTO_ERROR struct error *error = fd < 0 ? NULL : object_open(fd, walk->program, &object);
+	if (fd >= 0)
+		error_free(object_open(fd, walk->program, &object));
 	if (!object)
 		return;
 	SCOPED(buffer_deinit)
