@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "base/alloc.h"
 
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static int failure_status = EXIT_FAILURE;
@@ -29,6 +31,26 @@ static void *checked(void *memory)
 void *xmalloc(size_t size)
 {
 	return checked(malloc(size ? size : 1));
+}
+
+void touch_pages(void *memory, size_t size)
+{
+	enum {
+		PAGE_BYTES = 4096,
+		WORTHWHILE_BYTES = 64 << 10,
+		POPULATE_WRITE = 23, // MADV_POPULATE_WRITE; kernels before 5.14 just refuse
+	};
+	size_t skipped = -(uintptr_t)memory % PAGE_BYTES;
+	if (size >= WORTHWHILE_BYTES)
+		madvise((char *)memory + skipped, (size - skipped) / PAGE_BYTES * PAGE_BYTES,
+			POPULATE_WRITE);
+}
+
+void *xcalloc_touched(size_t count, size_t size)
+{
+	void *memory = xcalloc(count, size);
+	touch_pages(memory, count * size);
+	return memory;
 }
 
 void *xcalloc(size_t count, size_t size)

@@ -16,6 +16,10 @@ void set_out_of_memory_status(int status);
 
 NEVER_NULL void *xmalloc(size_t size);
 NEVER_NULL void *xcalloc(size_t count, size_t size);
+// For memory that will all be used, such as a hash table's.
+NEVER_NULL void *xcalloc_touched(size_t count, size_t size);
+// Has the kernel back these bytes in one call, which costs far less than a fault for each page.
+void touch_pages(void *memory, size_t size);
 NEVER_NULL void *xreallocarray(void *memory, size_t count, size_t size);
 NEVER_NULL void *xmemdup(const void *memory, size_t size);
 NEVER_NULL char *xstrdup(const char *text);

@@ -66,6 +66,7 @@ int file_open_untrusted(int root_fd, const char *path, enum untrusted_flags flag
 
 int file_read_at(int fd, void *data, size_t size, uint64_t offset)
 {
+	touch_pages(data, size);
 	for (size_t done = 0; done < size;) {
 		ssize_t count = TEMP_FAILURE_RETRY(
 			pread(fd, (char *)data + done, size - done, (off_t)(offset + done)));

@@ -40,8 +40,8 @@ static void grow(struct map *map)
 {
 	struct map old = *map;
 	map->capacity = old.capacity ? old.capacity * 2 : 16;
-	map->entries = xcalloc(map->capacity, sizeof(*map->entries));
-	map->used = xcalloc(map->capacity, sizeof(*map->used));
+	map->entries = xcalloc_touched(map->capacity, sizeof(*map->entries));
+	map->used = xcalloc_touched(map->capacity, sizeof(*map->used));
 	map_for_each(entry, &old) {
 		size_t slot = find_slot(map, entry->key);
 		map->entries[slot] = *entry;

@@ -50,20 +50,24 @@ static const char *store(struct strtab *strtab, const char *text, size_t length)
 	return copy;
 }
 
-uint32_t strtab_intern_bytes(struct strtab *strtab, const char *text, size_t length)
+static uint32_t intern(struct strtab *strtab, const char *text, size_t length)
 {
-	length = length ? strnlen(text, length) : 0;
 	if (length == 0)
 		return 0;
 	struct search search = { strtab, text, length };
-	uint32_t id = intern_table_lookup(&strtab->index, hash_bytes(text, length), string_matches,
-					  &search, strtab->strings.count);
+	uint32_t id = intern_table_lookup(&strtab->index, hash_for_table(text, length),
+					  string_matches, &search, strtab->strings.count);
 	if (id == strtab->strings.count)
 		vec_push(&strtab->strings, store(strtab, text, length));
 	return id;
 }
 
+uint32_t strtab_intern_bytes(struct strtab *strtab, const char *text, size_t length)
+{
+	return length ? intern(strtab, text, strnlen(text, length)) : 0;
+}
+
 uint32_t strtab_intern(struct strtab *strtab, const char *text)
 {
-	return text ? strtab_intern_bytes(strtab, text, strlen(text)) : 0;
+	return text && *text ? intern(strtab, text, strlen(text)) : 0;
 }

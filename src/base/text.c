@@ -39,6 +39,11 @@ static bool is_control(uint32_t c)
 static char *repair(const char *text, bool keep_controls)
 {
 	struct buffer out = {};
+	size_t plain = 0;
+	while (text[plain] >= ' ' && text[plain] <= '~')
+		plain++;
+	if (!text[plain])
+		return xmemdup(text, plain + 1);
 	for (size_t left = strlen(text); left > 0;) {
 		uint32_t code_point;
 		size_t size = utf8_decode(text, left, &code_point);

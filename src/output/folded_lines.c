@@ -100,8 +100,13 @@ static void format_line_end(const struct folded_lines *lines, uint32_t node, str
 {
 	char *next = end->text;
 	for (unsigned i = 0; i < lines->columns; i++) {
-		next += sprintf(next, " %.*f", (int)lines->decimals,
-				lines->nodes.items[node].amounts[i]);
+		double amount = lines->nodes.items[node].amounts[i];
+		// Printing a double is many times slower.
+		if (amount >= 0 && amount <= UINT32_MAX && amount == (uint32_t)amount) {
+			next += sprintf(next, " %u", (uint32_t)amount);
+			continue;
+		}
+		next += sprintf(next, " %.*f", (int)lines->decimals, amount);
 		while (lines->decimals && next[-1] == '0')
 			next--;
 		next -= next[-1] == '.';
@@ -140,13 +145,9 @@ static int compare_pieces(const struct folded_lines *lines, struct piece a, stru
 	return strcmp(rest_a, rest_b);
 }
 
-static int compare_by_parent(const void *left, const void *right, void *context)
+static int compare_siblings(const void *left, const void *right, void *lines)
 {
-	const struct folded_lines *lines = context;
-	const struct piece *a = left, *b = right;
-	uint32_t parent_a = lines->nodes.items[a->node].parent;
-	uint32_t parent_b = lines->nodes.items[b->node].parent;
-	return parent_a != parent_b ? COMPARE(parent_a, parent_b) : compare_pieces(lines, *a, *b);
+	return compare_pieces(lines, *(const struct piece *)left, *(const struct piece *)right);
 }
 
 static int compare_reversed(const void *left, const void *right, void *context)
@@ -191,23 +192,28 @@ static void write_reversed(const struct folded_lines *lines, FILE *out)
 	}
 }
 
-// The pieces that can follow each node, in order: those of node N are from first[N] to first[N +
-// 1].
+// The pieces that can follow each node, in order. Those of a node end where the next one's begin.
 static struct piece *sort_pieces(const struct folded_lines *lines, uint32_t *first)
 {
 	size_t node_count = lines->nodes.count;
-	struct piece *pieces = xcalloc(node_count, 2 * sizeof(*pieces));
-	size_t count = 0;
-	for (uint32_t node = 1; node < node_count; node++) {
-		size_t before = count;
-		pieces[count++] = (struct piece){ node, 0 };
-		if (has_amount(lines, lines->nodes.items[node].amounts))
-			pieces[count++] = (struct piece){ node, node };
-		first[lines->nodes.items[node].parent + 1] += count - before;
-	}
-	qsort_r(pieces, count, sizeof(*pieces), compare_by_parent, (void *)lines);
+	const struct folded_node *nodes = lines->nodes.items;
+	// Children come after their parent, so each node's own count is whole when it is reached.
+	for (size_t node = node_count - 1; node > 0; node--)
+		first[nodes[node].parent] +=
+			(first[node] > 0) + has_amount(lines, nodes[node].amounts);
 	for (size_t node = 0; node < node_count; node++)
 		first[node + 1] += first[node];
+	struct piece *pieces = xcalloc_touched(first[node_count], sizeof(*pieces));
+	for (size_t node = node_count; node-- > 0;) {
+		size_t count = first[node + 1] - first[node];
+		if (count > 1)
+			qsort_r(pieces + first[node], count, sizeof(*pieces), compare_siblings,
+				(void *)lines);
+		if (node && count)
+			pieces[--first[nodes[node].parent]] = (struct piece){ node, 0 };
+		if (node && has_amount(lines, nodes[node].amounts))
+			pieces[--first[nodes[node].parent]] = (struct piece){ node, node };
+	}
 	return pieces;
 }
 

@@ -161,9 +161,13 @@ static struct error *check_depths(const struct profile *profile)
 static void index_table(struct profile *profile, enum record_kind kind, struct intern_table *index,
 			size_t key_size)
 {
-	for (size_t i = schemas[kind].has_blank; i < schema_count(profile, kind); i++)
-		intern_record(index, schema_row(profile, kind, 0), i, schemas[kind].row_size,
-			      schema_row(profile, kind, i), key_size);
+	size_t count = schema_count(profile, kind), row_size = schemas[kind].row_size;
+	if (count == 0)
+		return;
+	const char *rows = schema_row(profile, kind, 0);
+	intern_table_reserve(index, count);
+	for (size_t i = schemas[kind].has_blank; i < count; i++)
+		intern_record(index, rows, i, row_size, rows + i * row_size, key_size);
 }
 
 static void build_indexes(struct profile *profile)

@@ -77,7 +77,7 @@ static uint32_t intern_frame(struct view *view, struct view_frame frame)
 {
 	struct frame_search search = frame_search(view, &frame);
 	uint32_t index = intern_table_lookup(&view->state->frame_index,
-					     hash_bytes(search.key, sizeof(search.key)),
+					     hash_for_table(search.key, sizeof(search.key)),
 					     frame_matches, &search, view->frames.count);
 	if (index == view->frames.count)
 		vec_push(&view->frames, frame);

@@ -125,7 +125,7 @@ static void sort_by_address(struct symbol_table *table)
 	};
 	size_t count = table->symbols.count;
 	struct symbol *from = table->symbols.items;
-	AUTO_FREE struct symbol *to = xreallocarray(NULL, count + 1, sizeof(*to));
+	AUTO_FREE struct symbol *to = xcalloc_touched(count + 1, sizeof(*to));
 	uint64_t differing = 0;
 	for (size_t i = 0; i < count; i++)
 		differing |= from[i].svma ^ from[0].svma;

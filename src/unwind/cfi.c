@@ -185,8 +185,7 @@ static enum cfi_result convert(const struct arch_table *arch, Dwarf_Frame *frame
 		if (slot == X86_IP && count == 0)
 			return ops ? CFI_ROOT : CFI_DAMAGED;
 		// A register without a rule is untouched, whatever the ABI allows: a caller that
-		// keeps
-		// its CFA in one knows that this callee spares it.
+		// keeps its CFA in one knows that this callee spares it.
 		if (count > 0)
 			rule->registers[slot] = to_place(arch, ops, count, false);
 		else if (slot != X86_SP)

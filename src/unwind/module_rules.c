@@ -13,7 +13,7 @@ enum {
 
 static void start_compact(struct module_rules *rules, uint32_t slots)
 {
-	rules->compact = xcalloc(slots, sizeof(*rules->compact));
+	rules->compact = xcalloc_touched(slots, sizeof(*rules->compact));
 	rules->compact_mask = slots - 1;
 	rules->compact_count = 0;
 }

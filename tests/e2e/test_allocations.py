@@ -68,8 +68,7 @@ def test_each_allocator_counts_once(mode, compiler, flags):
     check_c_allocations(mode)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("mode", ["--alloc", "--leaks"])
+@pytest.mark.parametrize("mode", ["--alloc", slow("--leaks")])
 def test_attaching_as_older_kernels_do(mode, monkeypatch):
     monkeypatch.setenv("CPROF_UPROBES", "perf")
     trace(mode, "--", program("allocations.c"))

@@ -197,8 +197,7 @@ static void handle_stop(struct tracer *tracer, pid_t tid, int status)
 	bool is_new;
 	pid_t pid = find_pid(tracer, tid, &is_new);
 	if (event == 0 && !was_asked_for(tracer, tid, signal)) {
-		// The stop was only peeked at, so the signal is delivered even if this process
-		// dies.
+		// The stop was only peeked at, so the signal survives this process's death.
 		hide_interruption(tid);
 		resume(tid, signal);
 		return;
