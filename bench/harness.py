@@ -74,9 +74,9 @@ def output(*command: Word) -> str:
     ).stdout
 
 
-def alternate(*trials: Callable[[], float]) -> list[float]:
+def alternate(*trials: Callable[[], float], repeats: int = REPEATS) -> list[float]:
     """The median of each trial, taking turns so that drift falls on all alike."""
-    rounds = [[trial() for trial in trials] for _ in range(REPEATS)]
+    rounds = [[trial() for trial in trials] for _ in range(repeats)]
     return [statistics.median(results) for results in zip(*rounds)]
 
 

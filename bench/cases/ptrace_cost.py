@@ -1,4 +1,4 @@
-"""The ptrace backend's pause and its own CPU, and what --wall costs on idle threads without BPF."""
+"""The ptrace backend's pause and its own CPU."""
 
 import os
 import signal
@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness import CPROF, Row, Word, alternate, build, output, running, words
-
-IDLE_SECONDS = int(os.environ.get("CPROF_BENCH_IDLE_SECONDS", "60"))
 
 
 def pause(program: Path, frames: int) -> Row:
@@ -48,20 +46,8 @@ def own_cpu() -> Row:
                f"`perf` backend: {theirs:.1f}%")
 
 
-def idle_threads(backend: str) -> Row:
-    with running(build("tests/programs/waiting/phases.c"), "idle", 1000) as target:
-        share = share_of_core(IDLE_SECONDS, "--backend", backend, "--wall", "-F", 999,
-                              "-p", target.pid)
-    size = os.path.getsize("profile.cprof")
-    return Row(f"`{backend}`: `--wall` on 1,000 idle threads for {IDLE_SECONDS} s at 999 Hz",
-               f"{share:.2f}% of a core, {size / 1000:.0f} KB",
-               target="under 2%, 1 MB", met=share < 2 and size < 1e6)
-
-
 def run() -> Iterator[Row]:
     program = build("bench/programs/stop_gaps.c")
     yield pause(program, 30)
     yield pause(program, 200)
     yield own_cpu()
-    yield idle_threads("perf")
-    yield idle_threads("ptrace")

@@ -25,7 +25,8 @@ MB = 1e6
 
 
 def ratio_row(what: str, ours: float, theirs: float, unit: str, peer: str, most: int) -> Row:
-    return Row(what, f"{ours:.3g} {unit} (1/{theirs / ours:.1f})", f"{peer} {theirs:.3g} {unit}",
+    ratio = f"1/{theirs / ours:.1f}" if most > 1 else f"{ours / theirs:.2f}x"
+    return Row(what, f"{ours:.3g} {unit} ({ratio})", f"{peer} {theirs:.3g} {unit}",
                f"1/{most}" if most > 1 else "less", ours * most <= theirs)
 
 
@@ -82,12 +83,17 @@ def on_the_compile() -> Iterator[Row]:
     peak = peak_bytes("--", *COMPILE)
     yield Row("Peak memory, clang compile", f"{peak / MB:.0f} MB", "", "100 MB", peak <= 100 * MB)
 
-    measure(*PERF_RECORD, "dwarf,32768", "-F", 999, "-m", "16M", "--", *COMPILE)
-    importing = [need("samply"), "import", "--save-only", "-o", "samply.json.gz", "perf.data"]
-    own_s, samply_s = alternate(lambda: profile_compile([CPROF, "record"], COLLAPSED).own_cpu_s,
-                                lambda: measure(*importing).cpu_s)
+    capturing: list[Word] = [*PERF_RECORD, "dwarf,32768", "-F", 999, "-m", "16M"]
+    importing: list[Word] = [need("samply"), "import", "--save-only", "-o", "samply.json.gz",
+                             "perf.data"]
+    own_s, both_s, samply_s = alternate(
+        lambda: profile_compile([CPROF, "record"], COLLAPSED).own_cpu_s,
+        lambda: profile_compile(capturing, importing).own_cpu_s,
+        lambda: measure(*importing).cpu_s)
     yield ratio_row("Own CPU, clang compile, start to finished report", own_s, samply_s, "s",
                     "samply's import alone", 1)
+    yield Row("The same, beside perf's recording and samply's import together",
+              f"{own_s:.3g} s ({own_s / both_s:.2f}x)", f"{both_s:.3g} s")
 
 
 def attached() -> Iterator[Row]:

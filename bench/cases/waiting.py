@@ -8,25 +8,18 @@ from pathlib import Path
 
 from harness import CPROF, Row, Word, alternate, build, measure, need, output, running, words
 
-SHORT_S, LONG_S = 2, 12
+IDLE_SECONDS = int(os.environ.get("CPROF_BENCH_IDLE_SECONDS", "60"))
 
 
 def idle_threads(crowd: Path) -> Iterator[Row]:
-    """The difference of two runs leaves the cost of a second, without that of starting."""
     with running(crowd, 1000) as target:
         for backend in "bpf", "perf", "ptrace":
-            cpu_s, size = [], []
-            for seconds in SHORT_S, LONG_S:
-                cpu_s.append(measure(CPROF, "record", "--wall", "--backend", backend, "-F", 999,
-                                     "-d", seconds, "-p", target.pid).cpu_s)
-                size.append(Path("profile.cprof").stat().st_size)
-            minutes = (60 - SHORT_S) / (LONG_S - SHORT_S)
-            share = (cpu_s[0] + (cpu_s[1] - cpu_s[0]) * minutes) / 60
-            minute_bytes = size[0] + (size[1] - size[0]) * minutes
-            what = f"1,000 idle threads at 999 Hz, scaled to a minute, {backend}"
-            yield Row(f"{what}: CPU", f"{share:.2%} of a core", "", "2%", share < 0.02)
-            yield Row(f"{what}: file", f"{minute_bytes / 1e3:.0f} KB", "", "1 MB",
-                      minute_bytes < 1e6)
+            share = measure(CPROF, "record", "--wall", "--backend", backend, "-F", 999,
+                            "-d", IDLE_SECONDS, "-p", target.pid).cpu_s / IDLE_SECONDS
+            size = Path("profile.cprof").stat().st_size
+            yield Row(f"--wall on 1,000 idle threads for {IDLE_SECONDS} s at 999 Hz, {backend}",
+                      f"{share:.2%} of a core, {size / 1e3:.0f} KB", "", "2%, 1 MB",
+                      share < 0.02 and size < 1e6)
 
 
 def trial(*command: Word) -> Callable[[], float]:

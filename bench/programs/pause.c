@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Spins at the bottom of 30 frames that fill 8 KB of stack, and measures how it is held up.
 // Usage: pause gaps SECONDS, which prints the median interruption in nanoseconds,
-//        pause work MILLIONS, which prints the seconds that a fixed amount of work took.
+//        pause work SECONDS, which prints how many times longer work took than undisturbed.
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +15,11 @@ enum {
 	MAX_GAPS = 1 << 18,
 	// Far longer than a turn of the loop, and shorter than any interrupt.
 	LEAST_GAP_CYCLES = 1500,
+	TURNS_PER_STEP = 2000,
+	STEPS_PER_BATCH = 64,
 };
+
+#define WINDOW_SECONDS 0.1
 
 static uint64_t gaps[MAX_GAPS];
 
@@ -46,15 +50,39 @@ FRAME static void measure_gaps(double seconds)
 	printf("%.0f\n", (double)median * ns_per_cycle);
 }
 
-FRAME static void measure_work(double millions)
+// A virtual machine's speed drifts by more than a profiler costs. So the work is done in steps of a
+// few microseconds, and each batch of them is compared with what its own median step would give.
+static void time_batch(uint64_t *taken, uint64_t *undisturbed)
 {
-	double start = seconds_on(CLOCK_MONOTONIC);
-	uint64_t value = 1;
-	for (uint64_t turns = (uint64_t)(millions * 1e6); turns > 0; turns--) {
-		value = value * 6364136223846793005u + 1;
-		__asm__ volatile("" : "+r"(value));
+	uint64_t steps[STEPS_PER_BATCH], value = 1, last = __rdtsc();
+	for (size_t i = 0; i < STEPS_PER_BATCH; i++) {
+		for (int turn = 0; turn < TURNS_PER_STEP; turn++) {
+			value = value * 6364136223846793005u + 1;
+			__asm__ volatile("" : "+r"(value));
+		}
+		uint64_t now = __rdtsc();
+		steps[i] = now - last;
+		*taken += steps[i];
+		last = now;
 	}
-	printf("%f\n", seconds_on(CLOCK_MONOTONIC) - start);
+	qsort(steps, STEPS_PER_BATCH, sizeof(steps[0]), compare_gaps);
+	*undisturbed += steps[STEPS_PER_BATCH / 2] * STEPS_PER_BATCH;
+}
+
+FRAME static void measure_work(double seconds)
+{
+	size_t count = (size_t)(seconds / WINDOW_SECONDS);
+	for (size_t i = 0; i < count; i++) {
+		uint64_t taken = 0, undisturbed = 0;
+		double end = seconds_on(CLOCK_MONOTONIC) + WINDOW_SECONDS;
+		do
+			time_batch(&taken, &undisturbed);
+		while (seconds_on(CLOCK_MONOTONIC) < end);
+		gaps[i] = taken * 1000000 / undisturbed;
+	}
+	qsort(gaps, count, sizeof(gaps[0]), compare_gaps);
+	uint64_t median = gaps[count / 2];
+	printf("%f\n", (double)median / 1e6);
 }
 
 FRAME static void descend(int depth, void (*measure)(double), double amount)
