@@ -267,6 +267,10 @@ char *target_describe(const struct target *target)
 	struct buffer text = {};
 	for (char **word = spec->command; word && *word; word++)
 		buffer_printf(&text, "%s%s", word == spec->command ? "" : " ", *word);
+	// A script given as an argument has to fit in a heading.
+	for (size_t i = 0; i < text.size; i++)
+		if (text.data[i] == '\n' || text.data[i] == '\t')
+			text.data[i] = ' ';
 	describe_ids(&text, "pid", &spec->pids);
 	describe_ids(&text, "thread", &spec->tids);
 	if (spec->cgroup)

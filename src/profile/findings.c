@@ -142,8 +142,11 @@ static void explain_ending(struct findings *findings, const struct profile *prof
 	if ((why == STACK_END_COPY_LIMIT || why == STACK_END_UNREADABLE) &&
 	    backend_is(profile, "perf"))
 		remedy = "The perf backend copies at most 65,528 bytes (see --stack-size), and "
-			 "stops "
-			 "at an untouched page: use --backend bpf as root, or --backend ptrace.";
+			 "stops at an untouched page: use --backend bpf as root, or --backend "
+			 "ptrace.";
+	if (why == STACK_END_NOT_CAPTURED && backend_is(profile, "bpf"))
+		remedy = "Such a thread woke before its stack could be read, or cprof was short of "
+			 "CPU time. A lower -F helps.";
 	add_finding(findings, remedy, "%.2f%% is in incomplete stacks%s%s: %s.", percent,
 		    root->module ? " that ended in " : "",
 		    root->module ? profile_module_name(profile, root->module) : "",

@@ -4,6 +4,8 @@
 #include "profile/selection.h"
 
 #define MOST 0.5
+// A callee with less of a hang than this is no longer part of its dominant stack.
+#define LEAST_SHARE 0.1
 
 struct hang_charge {
 	uint32_t hang;
@@ -138,6 +140,8 @@ static void follow_heaviest(struct hang_work *work, struct hang_summary *summary
 	     (next = weights[node].heaviest_child) && weights[next].total >= weights[node].self;
 	     node = next) {
 		double share = weights[next].total / summary->weight;
+		if (node && share < LEAST_SHARE)
+			break;
 		vec_push(&summary->stack, (struct hang_frame){ next, share });
 		summary->node = next;
 		const struct view_function *function =

@@ -1,5 +1,6 @@
 """record --hangs, on scripted loops and on real servers."""
 
+import re
 import signal
 import socket
 import subprocess
@@ -158,6 +159,10 @@ def test_redis_running_a_slow_script(spawn, start_recording):
     [hang] = hangs()
     assert hang["tid"] == server.pid and 0.5e9 <= hang["duration_ns"] < 1e9
     assert collapsed("--hangs").share("evalGenericCommand") > 0.9
+    # Debian's Redis is stripped: an offset comes with a named caller, and slivers are left out.
+    listing = harness.run("report", "--hangs").stdout
+    assert not re.search(r"in all: \S+\+0x\w+$", listing, re.M)
+    assert min(map(int, re.findall(r"^ +(\d+)%  ", listing, re.M))) >= 10
 
 
 @pytest.mark.slow

@@ -35,14 +35,29 @@ static const struct cause *add_to_cause(struct causes *causes, const struct hang
 	return cause;
 }
 
+static const struct view_function *node_function(const struct view *view, uint32_t node)
+{
+	return view_frame_function(view, view->tree.nodes.items[node].frame);
+}
+
+// An offset alone says little, so it comes with its nearest caller that has a name.
+static char *name_cause(const struct view *view, uint32_t cause)
+{
+	if (!cause)
+		return xstrdup("(no samples)");
+	uint32_t named = cause;
+	while (named && node_function(view, named)->is_nameless)
+		named = view->tree.nodes.items[named].parent;
+	const char *name = node_function(view, cause)->name;
+	if (named == cause || !named || node_function(view, named)->kind == FRAME_PLACEHOLDER)
+		return xstrdup(name);
+	return xasprintf("%s under %s", name, node_function(view, named)->name);
+}
+
 static void print_cause_name(struct text_report *text, const struct hang_summary *summary,
 			     const char *note)
 {
-	const struct view *view = text->view;
-	const char *name = "(no samples)";
-	if (summary->cause_node)
-		name = view_frame_function(view, view->tree.nodes.items[summary->cause_node].frame)
-			       ->name;
+	AUTO_FREE char *name = name_cause(text->view, summary->cause_node);
 	page_name(&text->page, (struct named_line){ name, .notes = note });
 }
 
