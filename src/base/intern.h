@@ -60,6 +60,7 @@ struct record_search {
 static inline bool record_matches(const void *context, uint32_t index)
 {
 	const struct record_search *search = context;
+	// NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): an empty vector has no index.
 	return !memcmp(search->items + index * search->item_size, search->key, search->key_size);
 }
 

@@ -6,6 +6,14 @@ import harness
 import pytest
 
 
+def pytest_configure():
+    # A background job or nohup ignores these, and every process that a test starts would inherit
+    # that. A handler is not inherited.
+    for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+
+
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -115,17 +115,12 @@ static void open_accounts(struct sampler *sampler, struct watched_thread *thread
 	timesheet_init(&own->timesheet, sampler->pacer.period_ns, since_ns, run_ns);
 }
 
-// Each exec places the stack anew, in several steps. Returns whether there has been one.
-static bool notice_exec(struct sampler *sampler, struct watched_thread *thread)
+// Returns false if this is a later step of an exec that has been told of.
+static bool take_exec(struct sampler *sampler, struct watched_thread *thread)
 {
 	struct sampled_thread *own = thread->data;
 	struct watched_process *process = thread->process;
-	uint64_t start_stack_avma = thread->stat.start_stack_avma;
-	if (own->is_held ? task_is_forked(&thread->stat)
-			 : thread->tid != process->pid || !start_stack_avma ||
-				   start_stack_avma == process->start_stack_avma)
-		return false;
-	process->start_stack_avma = start_stack_avma;
+	process->start_stack_avma = thread->stat.start_stack_avma;
 	layout_clear(&process->layout);
 	if (own->is_settling && text_equal(own->program, thread->stat.name))
 		return false;
@@ -141,6 +136,28 @@ static bool notice_exec(struct sampler *sampler, struct watched_thread *thread)
 	watchlist_sweep_soon(process);
 	send(sampler, thread, (struct event){ .kind = EVENT_EXEC, .name = thread->stat.name });
 	return true;
+}
+
+// Each exec places the stack anew, in several steps. Returns whether there has been one.
+static bool notice_exec(struct sampler *sampler, struct watched_thread *thread)
+{
+	const struct sampled_thread *own = thread->data;
+	uint64_t start_stack_avma = thread->stat.start_stack_avma;
+	bool has_executed = own->is_held
+				    ? !task_is_forked(&thread->stat)
+				    : thread->tid == thread->process->pid && start_stack_avma &&
+					      start_stack_avma != thread->process->start_stack_avma;
+	return has_executed && take_exec(sampler, thread);
+}
+
+// An exec gives the name before it places the stack. Taken for a renaming, it would put the time of
+// the earlier program under the later one's name.
+static bool is_named_by_exec(const struct watched_thread *thread, const struct proc_stat *before)
+{
+	if (thread->tid != thread->process->pid || thread->stat.start_stack_avma)
+		return false;
+	return task_is_forked(before) ? !task_is_forked(&thread->stat)
+				      : before->start_stack_avma && !task_has_ended(&thread->stat);
 }
 
 static void look_for_exec(struct sampler *sampler, pid_t pid)
@@ -303,6 +320,9 @@ static void on_copied(void *context, const struct stopped_thread *stopped)
 		look_for_exec(sampler, layout->pid);
 		layout_read(layout, thread->tid);
 	}
+	// The stop came after the exec's last step, which must not pass for another exec later.
+	if (own->is_settling)
+		look_for_exec(sampler, thread->process->pid);
 	own->is_settling = false;
 	own->stop.in_call = stopped->registers.call != NO_CALL;
 	own->stop.in_waiting_call = syscall_waits(stopped->registers.arch, stopped->registers.call);
@@ -363,7 +383,10 @@ static void on_changed(void *context, struct watched_thread *thread, const struc
 		thread->needs_look = true;
 		return;
 	}
-	if (!executed && !text_equal(before->name, thread->stat.name))
+	bool renamed = !executed && !text_equal(before->name, thread->stat.name);
+	if (renamed && is_named_by_exec(thread, before))
+		take_exec(sampler, thread);
+	else if (renamed)
 		send(sampler, thread,
 		     (struct event){ .kind = EVENT_RENAME, .name = thread->stat.name });
 	if (sampler->fell_behind)
