@@ -98,6 +98,15 @@ def test_inverted_text_has_callers():
     assert " b\n" not in report(made, "--invert", "--min-percent", 40)
 
 
+def test_inverted_text_gets_past_inlined_library_code():
+    made = MadeProfile()
+    made.run("main;mine+std::push+" + "+".join(f"std::f{i}" for i in range(60)) + ";hot", 10)
+    path = made.save()
+    names = [line[22:].split("  [")[0] for line in body(path, "--invert")[2:6]]
+    assert names == ["… 60 frames", "std::push", "mine", "main"]
+    assert "std::f30" in report(path, "--invert", "--min-percent", 0)
+
+
 def test_flat_counts_recursion_once_and_has_no_process_row():
     made = MadeProfile().run("main;f;g;f;f", 600).run("main;f+g", 300).run("main;~g;h", 100)
     assert [row.split()[:7] for row in body(made.save(), "--flat")[1:]] == [

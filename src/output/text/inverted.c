@@ -9,6 +9,7 @@ enum {
 	CALLER_LINES = 45, // to share out
 	FEWEST_CALLER_LINES = 3,
 	MOST_CALLER_LINES = 45,
+	MOST_CALLER_DEPTH = 80,
 };
 
 #define USUAL_LEAST_PERCENT 0.5
@@ -59,13 +60,23 @@ struct candidate {
 	double discount;
 };
 
+// A run of plumbing takes two lines, however long it is.
+static bool takes_a_line(const struct outline *outline, uint32_t node)
+{
+	const struct view_node *nodes = outline->tree->nodes.items;
+	for (int run = 0; run < 3; run++, node = nodes[node].parent)
+		if (!nodes[node].parent || !outline_is_plumbing(outline, &nodes[node]))
+			return true;
+	return false;
+}
+
 static void choose_callers(const struct outline *outline, bool *shown, uint32_t root, size_t lines)
 {
 	const struct view_node *nodes = outline->tree->nodes.items;
 	double least = nodes[root].total.weight * LEAST_CALLER_SHARE;
 	AUTO_VEC VEC(struct candidate) candidates = {};
 	vec_push(&candidates, (struct candidate){ root, 1 });
-	for (size_t taken = 0; taken <= lines && candidates.count; taken++) {
+	for (size_t taken = 0; taken <= lines && candidates.count;) {
 		struct candidate *best = candidates.items;
 		vec_for_each(candidate, &candidates)
 			if (candidate->discount * nodes[candidate->node].total.weight >
@@ -77,7 +88,10 @@ static void choose_callers(const struct outline *outline, bool *shown, uint32_t 
 		bool in_kernel =
 			view_frame_function(outline->view, nodes[chosen.node].frame)->kind ==
 			FRAME_KERNEL;
-		chosen.discount *= in_kernel ? KERNEL_STEP_DISCOUNT : STEP_DISCOUNT;
+		if (takes_a_line(outline, chosen.node)) {
+			taken++;
+			chosen.discount *= in_kernel ? KERNEL_STEP_DISCOUNT : STEP_DISCOUNT;
+		}
 		for (uint32_t caller = outline->links->first_child[chosen.node];
 		     caller && nodes[caller].total.weight >= least;
 		     caller = outline->links->next_sibling[caller])
@@ -87,7 +101,10 @@ static void choose_callers(const struct outline *outline, bool *shown, uint32_t 
 
 static void print_caller_costs(struct text_report *text, const struct view_node *node)
 {
-	page_print(&text->page, INK_FAINT, "%7s%10.1f%%    ", "", text_share(text, node->total));
+	if (node)
+		page_print(&text->page, INK_FAINT, "%17.1f%%    ", text_share(text, node->total));
+	else
+		page_print(&text->page, INK_FAINT, "%22s", "");
 }
 
 static void print_root(struct text_report *text, const struct view_node *root,
@@ -121,7 +138,7 @@ static struct invert_limits limits_for(const struct text_report *text, struct ho
 		return (struct invert_limits){ text->trust.total.weight * report->min_percent /
 					       100 * (1 - 1e-9) };
 	return (struct invert_limits){ hottest.least_weight * LEAST_CALLER_SHARE,
-				       MOST_CALLER_LINES + 1 };
+				       MOST_CALLER_DEPTH };
 }
 
 // An inverted node joins many stacks, so it says only that its function mostly recurses.
@@ -164,6 +181,7 @@ void text_print_inverted(struct text_report *text)
 	AUTO_FREE struct recursion *marks = mark_recursive(text->view, &folded, recursions, &tree);
 	SCOPED(outline_deinit)
 	struct outline outline = { text->view, &tree, &links, shown, marks, .is_inverted = true };
+	outline.elides_plumbing = !text->report->has_min_percent;
 
 	page_print(&text->page, INK_BOLD, "%7s%11s  function, then its callers", "self", "");
 	page_end_line(&text->page);

@@ -35,6 +35,16 @@ static bool is_telling(const struct outline *outline, const struct view_node *no
 	return !frame->inlined && !view_frame_function(outline->view, node->frame)->is_nameless;
 }
 
+bool outline_is_plumbing(const struct outline *outline, const struct view_node *node)
+{
+	static const char *const namespaces[] = { "std::", "__gnu_cxx::", "core::", "alloc::" };
+	const char *name = view_frame_function(outline->view, node->frame)->name;
+	for (size_t i = 0; i < ARRAY_SIZE(namespaces); i++)
+		if (text_starts_with(name + (*name == '<'), namespaces[i]))
+			return outline->view->frames.items[node->frame].inlined;
+	return false;
+}
+
 static bool in_kernel(const struct outline *outline, const struct view_node *node)
 {
 	return view_frame_function(outline->view, node->frame)->kind == FRAME_KERNEL;
@@ -75,6 +85,10 @@ static bool *choose_kept(const struct outline *outline, const struct node_list *
 		if (!has_tail && is_telling(outline, node_at(outline, chain, back)))
 			kept[back] = has_tail = true;
 	}
+	for (size_t i = 0; outline->elides_plumbing && i + 1 < count; i++)
+		if (outline_is_plumbing(outline, node_at(outline, chain, i)) &&
+		    outline_is_plumbing(outline, node_at(outline, chain, i + 1)))
+			kept[i] = false;
 	return kept;
 }
 
@@ -172,7 +186,7 @@ void outline_print(const struct outline *outline, struct text_report *text,
 			page_end_line(&text->page);
 		} else {
 			bool after_gap = row != outline->rows.items && row[-1].elided;
-			uint32_t above = after_gap ? row[-2].node : node->parent;
+			uint32_t above = after_gap ? nodes[row[-1].node].parent : node->parent;
 			text_print_frame(
 				text,
 				(struct frame_line){

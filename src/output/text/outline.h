@@ -25,8 +25,13 @@ struct outline {
 	// by themselves. 0 keeps all.
 	size_t longest_chain;
 	double notable;
+	// Of a run of standard library frames that were inlined, keeps only the outermost.
+	bool elides_plumbing;
 	VEC(struct outline_row) rows;
 };
+
+// Whether the node is an inlined function of C++'s or Rust's standard library.
+bool outline_is_plumbing(const struct outline *outline, const struct view_node *node);
 
 // Replaces the rows with those for all that is shown below `top`. Gives up, returning false, once
 // there are more than `most`.

@@ -74,7 +74,6 @@ struct frame_line {
 // A frame's name and marks, and the end of the line.
 void text_print_frame(struct text_report *text, struct frame_line line);
 // A node's stack, innermost first and indented, with at most `most` lines of frames.
-// and indented, with at most `most` lines of frames.
 void text_print_stack(struct text_report *text, uint32_t node, unsigned indent, size_t most);
 // "server (tid 12)". The caller frees it.
 char *thread_label(const struct profile *profile, uint32_t index);
