@@ -35,6 +35,12 @@ dependencies = [
   cc.find_library('dl', required: false),
 ]
 
+# A prefix such as conda's brings GNU libiconv's header along, which then needs its library.
+uses_iconv = '#include <iconv.h>\nint main(void) { return iconv_close(0); }'
+if not cc.links(uses_iconv, dependencies: dependencies, name: 'iconv in the C library')
+  dependencies += cc.find_library('iconv', dirs: dependency('libdw').get_variable('libdir'))
+endif
+
 config = configuration_data()
 config.set_quoted('CPROF_VERSION', meson.project_version())
 

@@ -2,8 +2,6 @@
 #include "profile/input.h"
 
 #include <errno.h>
-// Where GNU libiconv's header comes first, as under conda, this still gives the C library's own.
-#define LIBICONV_PLUG
 #include <iconv.h>
 #include <inttypes.h>
 #include <poll.h>
