@@ -22,6 +22,9 @@ enum {
 	// The ring holds this long a run of samples of this size. It wakes cprof well before that.
 	RING_SPAN_MS = 100,
 	USUAL_SAMPLE_BYTES = 32 << 10,
+	// Up to this size it gets twice that, for deep stacks that come while a large library's
+	// unwind tables are being read.
+	CHEAP_RING_BYTES = 16 << 20,
 	// The rate to allow for on each CPU when every event is taken.
 	EVERY_EVENT_HZ = 5000,
 	// Many CPUs are seldom all busy with the target.
@@ -67,7 +70,8 @@ static uint32_t ring_size(const struct bpf_capture *capture)
 	// A thread may stop for longer than a tick, and be copied, more often than it is sampled.
 	if (request->wall)
 		rate_hz = MAX(2 * rate_hz, EVERY_EVENT_HZ / 2);
-	return bpf_ring_size_for(rate_hz * USUAL_SAMPLE_BYTES * RING_SPAN_MS / 1000,
+	uint64_t bytes = rate_hz * USUAL_SAMPLE_BYTES * RING_SPAN_MS / 1000;
+	return bpf_ring_size_for(MAX(bytes, MIN(2 * bytes, (uint64_t)CHEAP_RING_BYTES)),
 				 request->stack_bytes);
 }
 
