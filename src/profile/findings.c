@@ -144,6 +144,9 @@ static void explain_ending(struct findings *findings, const struct profile *prof
 		remedy = "The perf backend copies at most 65,528 bytes (see --stack-size), and "
 			 "stops at an untouched page: use --backend bpf as root, or --backend "
 			 "ptrace.";
+	if (why == STACK_END_NO_CFI && !root->module)
+		remedy = "It is generated code: have its runtime keep frame pointers, as with java "
+			 "-XX:+PreserveFramePointer.";
 	if (why == STACK_END_NOT_CAPTURED && backend_is(profile, "bpf"))
 		remedy = "Such a thread woke before its stack could be read, or cprof was short of "
 			 "CPU time. A lower -F helps.";
