@@ -22,7 +22,7 @@ support = static_library(
 unit_tests = []
 foreach name : [
   'base', 'diff', 'expression', 'file', 'jit', 'ledger', 'names', 'pprof', 'probes', 'short_name',
-  'space', 'thread_dump', 'time_range', 'unwind', 'unwind_steps', 'view',
+  'space', 'symbolizer', 'thread_dump', 'time_range', 'unwind', 'unwind_steps', 'view',
 ]
   unit_tests += executable(
     'test_' + name, 'unit/test_' + name + '.c',

@@ -1,4 +1,5 @@
 sources += files(
   'alloc.c', 'buffer.c', 'dynlib.c', 'error.c', 'file.c', 'intern.c', 'json_writer.c', 'log.c',
-  'map.c', 'sample_kinds.c', 'strtab.c', 'text.c', 'thread.c', 'units.c', 'vec.c',
+  'map.c', 'path_warnings.c', 'sample_kinds.c', 'strtab.c', 'text.c', 'thread.c', 'units.c',
+  'vec.c',
 )

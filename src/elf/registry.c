@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/map.h"
+#include "base/path_warnings.h"
 #include "base/text.h"
 #include "base/vec.h"
 #include "elf/headers.h"
@@ -33,7 +34,7 @@ struct pinned_file {
 struct module_registry {
 	struct map files;   // by file_key()
 	struct map modules; // by module_build_key()
-	struct map warned;  // hashes of paths
+	struct path_warnings warned;
 	VEC(struct root *) roots;
 	struct root own_root;
 	uint64_t last_generation;
@@ -285,12 +286,10 @@ static struct error *read_module(struct pinned_file *file, struct module **modul
 static struct module *stand_in(struct module_registry *registry, const struct pinned_file *file,
 			       const char *problem)
 {
-	uint64_t path_hash = hash_bytes(file->path, strlen(file->path));
-	bool is_news;
-	map_insert(&registry->warned, path_hash, &is_news);
-	if (is_news)
+	if (path_warnings_admit(&registry->warned, file->path, "cannot be read"))
 		log_warning("cannot read %s, so its code is shown as offsets: %s", file->path,
 			    problem);
+	uint64_t path_hash = hash_bytes(file->path, strlen(file->path));
 	uint64_t facts[] = { path_hash, file->device, file->inode, file->generation };
 	struct module *module =
 		module_create_missing(file->path, problem, hash_bytes(facts, sizeof(facts)));
@@ -379,7 +378,6 @@ size_t module_registry_sweep(struct module_registry *registry)
 {
 	sweep_files(registry);
 	sweep_roots(registry);
-	map_deinit(&registry->warned);
 	return sweep_modules(registry);
 }
 
@@ -395,7 +393,6 @@ void module_registry_destroy(struct module_registry *registry)
 		root_unref(*root);
 	map_deinit(&registry->files);
 	map_deinit(&registry->modules);
-	map_deinit(&registry->warned);
 	vec_free(&registry->roots);
 	free(registry);
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "symbolize/source.h"
 
-#include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -17,14 +16,12 @@ static void set_problem(struct source *source, const char *problem)
 		return;
 	source->status.problem = keep(source, problem);
 	const char *path = source->subject.build.path;
-	bool is_new;
-	map_insert(source->warned, hash_bytes(path, strlen(path)), &is_new);
-	if (is_new)
+	if (path_warnings_admit(source->warned, path, "have trouble with their names"))
 		log_warning("%s: %s", text_basename(path), problem);
 }
 
 struct source *source_create(const struct subject *subject, struct module *module,
-			     struct map *warned)
+			     struct path_warnings *warned)
 {
 	struct source *source = xcalloc(1, sizeof(*source));
 	source->references = 1;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "base/path_warnings.h"
 #include "base/strtab.h"
 #include "elf/module.h"
 #include "symbolize/protocol.h"
@@ -38,7 +39,7 @@ struct source {
 	struct subject subject;
 	struct module *module; // or NULL
 	struct source_status status;
-	struct map *warned;
+	struct path_warnings *warned;
 	bool may_download;     // so the slow helper is worth asking in any case
 	bool was_asked;	       // since the last sweep
 	bool has_been_retried; // after a helper died on it
@@ -53,7 +54,7 @@ struct source {
 // Copies the subject's strings. Its descriptors belong to `module`, which it takes a reference to.
 // `warned` is shared, so that a module which is let go and comes back is not warned of again.
 struct source *source_create(const struct subject *subject, struct module *module,
-			     struct map *warned);
+			     struct path_warnings *warned);
 struct source *source_ref(struct source *source);
 void source_unref(struct source *source);
 DEFINE_GUARD(struct source, source_unref)

@@ -35,6 +35,7 @@ enum source_family {
 	FAMILY_MODULE,
 	FAMILY_KERNEL,
 	FAMILY_BUILD,
+	FAMILY_RETIRED,
 };
 
 struct request {
@@ -56,7 +57,7 @@ struct symbolizer {
 	struct debug_search search;
 	VEC(char *) dirs;
 	struct map sources;
-	struct map warned;
+	struct path_warnings warned;
 	uint32_t last_subject;
 	struct lane_state lanes[LANES];
 };
@@ -110,7 +111,6 @@ void symbolizer_destroy(struct symbolizer *symbolizer)
 	map_for_each(entry, &symbolizer->sources)
 		source_unref(entry->pointer);
 	map_deinit(&symbolizer->sources);
-	map_deinit(&symbolizer->warned);
 	vec_for_each(dir, &symbolizer->dirs)
 		free(*dir);
 	vec_free(&symbolizer->dirs);
@@ -322,14 +322,33 @@ static void tell_helpers_to_forget(struct symbolizer *symbolizer, const struct s
 			send_request(lane->helper.request_fd, &subject, &packet);
 }
 
+// A large program keeps showing new addresses for days. Its source still answers those who hold it,
+// but new questions start another.
+static void retire_overgrown(struct symbolizer *symbolizer)
+{
+	AUTO_VEC VEC(uint64_t) overgrown = {};
+	map_for_each(entry, &symbolizer->sources) {
+		const struct source *source = entry->pointer;
+		if (source->inquiries.count > LIMIT_REMEMBERED_ADDRESSES)
+			vec_push(&overgrown, entry->key);
+	}
+	vec_for_each(key, &overgrown) {
+		struct source *source = map_get_pointer(&symbolizer->sources, *key);
+		map_remove(&symbolizer->sources, *key);
+		uint64_t retired_key = key_pair(FAMILY_RETIRED, source->subject.id);
+		map_insert(&symbolizer->sources, retired_key, NULL)->pointer = source;
+	}
+}
+
 void symbolizer_sweep(struct symbolizer *symbolizer)
 {
+	retire_overgrown(symbolizer);
 	AUTO_VEC VEC(uint64_t) idle = {};
 	map_for_each(entry, &symbolizer->sources) {
 		struct source *source = entry->pointer;
 		// Starting again on the kernel would be costly, and it holds no descriptor.
 		if (!source->was_asked && source->references == 1 &&
-		    source->subject.kind != SUBJECT_KERNEL)
+		    entry->key != key_pair(FAMILY_KERNEL, 0))
 			vec_push(&idle, entry->key);
 		source->was_asked = false;
 	}

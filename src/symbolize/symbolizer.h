@@ -22,7 +22,8 @@ MUST_USE struct error *symbolizer_create(const struct debug_search *search,
 void symbolizer_destroy(struct symbolizer *symbolizer);
 DEFINE_GUARD(struct symbolizer, symbolizer_destroy)
 
-// Lets go of what is held for modules that have not been asked about since the last call.
+// Lets go of what is held for modules that have not been asked about since the last call, or
+// have been asked about too many addresses.
 void symbolizer_sweep(struct symbolizer *symbolizer);
 
 // CPU time used so far by helper processes, living and dead.

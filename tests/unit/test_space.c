@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/limits.h"
 #include "base/log.h"
 #include "elf/headers.h"
 #include "elf/space.h"
@@ -212,6 +213,19 @@ static void test_sweeping_keeps_descriptors_flat(void **state)
 	assert_in_range(count_descriptors(), before + 1, before + 2);
 }
 
+static void test_warnings_of_missing_files_stay_few(void **state)
+{
+	for (uint64_t build = 0; build < 1000; build++) {
+		char missing[80];
+		snprintf(missing, sizeof(missing), "%s-%d", path, (int)build / 2);
+		map((struct mapping_info){ 0x500000, 0x500000 + PAGE, 0, 1, build + 1,
+					   .path = missing });
+		assert_true(module_at(0x500000)->fd < 0);
+		assert_int_equal(warnings, MIN(build / 2, LIMIT_WARNED_PATHS) + 1);
+		module_registry_sweep(registry);
+	}
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -225,6 +239,7 @@ int main(void)
 		TEST(test_a_fifo_in_its_place_is_not_opened),
 		TEST(test_both_vdsos_are_had_without_their_process),
 		TEST(test_sweeping_keeps_descriptors_flat),
+		TEST(test_warnings_of_missing_files_stay_few),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
