@@ -2,6 +2,7 @@
 // The sentences of the trust summary: each gap in a profile, with its cause and its remedy.
 #include <stdarg.h>
 
+#include "base/map.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "profile/function_costs.h"
@@ -29,6 +30,26 @@ static void PRINTF_LIKE(3, 4)
 static bool backend_is(const struct profile *profile, const char *name)
 {
 	return text_equal(profile_text(profile, profile->meta.backend), name);
+}
+
+#define REMEDY_FOR_UNREAD_FILE                                                                     \
+	"Record as root or as the file's owner, and leave the file in place while it is recorded."
+
+// For each module, the first of which the same can be said. A file that is built again and again is
+// many modules, but one finding.
+static uint32_t *first_alike_modules(const struct profile *profile)
+{
+	uint32_t *firsts = xcalloc(profile->modules.count, sizeof(*firsts));
+	SCOPED(map_deinit) struct map latest = {};
+	for (uint32_t i = 1; i < profile->modules.count; i++) {
+		const struct profile_module *module = &profile->modules.items[i];
+		struct map_entry *entry =
+			map_insert(&latest, key_pair(module->path, module->problem), NULL);
+		if (!entry->value || profile->modules.items[entry->value].flags != module->flags)
+			entry->value = i;
+		firsts[i] = entry->value;
+	}
+	return firsts;
 }
 
 static void explain_input(struct findings *findings, const struct view *view,
@@ -97,8 +118,7 @@ static const struct {
 	[STACK_END_BAD_CFI] = { "the unwind information is wrong or damaged",
 				"Check its hand-written assembly, or build it with "
 				"-fno-omit-frame-pointer." },
-	[STACK_END_NO_FILE] = { "the file could not be opened",
-				"Record as root or as the file's owner." },
+	[STACK_END_NO_FILE] = { "the file could not be opened", REMEDY_FOR_UNREAD_FILE },
 	[STACK_END_UNMAPPED] = { "a return address led to no known code",
 				 "If the program generates code, have its runtime keep frame "
 				 "pointers." },
@@ -156,6 +176,28 @@ static void explain_ending(struct findings *findings, const struct profile *prof
 		    stack_ends[why].cause);
 }
 
+// Moves the incomplete ones to the front, one for each module and reason, and counts them.
+static size_t gather_endings(const struct profile *profile, struct stack_ending *by_location)
+{
+	AUTO_FREE uint32_t *first_alike = first_alike_modules(profile);
+	SCOPED(map_deinit) struct map places = {};
+	for (uint32_t i = 0; i < profile->locations.count; i++) {
+		const struct profile_location *root = &profile->locations.items[i];
+		struct cost cost = by_location[i].cost;
+		if (cost.count == 0 || root->kind != LOCATION_INCOMPLETE)
+			continue;
+		bool is_new;
+		struct map_entry *place = map_insert(
+			&places, key_pair(first_alike[root->module], root->address), &is_new);
+		if (is_new) {
+			place->value = places.count - 1;
+			by_location[place->value] = (struct stack_ending){ i };
+		}
+		cost_add(&by_location[place->value].cost, cost);
+	}
+	return places.count;
+}
+
 static void explain_incomplete(struct findings *findings, const struct view *view,
 			       const struct trust *trust)
 {
@@ -164,11 +206,7 @@ static void explain_incomplete(struct findings *findings, const struct view *vie
 	AUTO_FREE struct stack_ending *endings =
 		xcalloc(profile->locations.count, sizeof(*endings));
 	view_for_each_entry(view, sum_ending, &(struct ending_sums){ roots, endings });
-	size_t count = 0;
-	for (uint32_t i = 0; i < profile->locations.count; i++)
-		if (endings[i].cost.count > 0 &&
-		    profile->locations.items[i].kind == LOCATION_INCOMPLETE)
-			endings[count++] = (struct stack_ending){ i, endings[i].cost };
+	size_t count = gather_endings(profile, endings);
 	qsort(endings, count, sizeof(*endings), compare_endings);
 	struct cost rest = {};
 	for (size_t i = 0; i < count; i++) {
@@ -195,6 +233,9 @@ static char *remedy_for_module(const struct profile *profile, uint32_t index)
 			       "--perf-basic-prof, java -XX:+DumpPerfMapAtExit, python -X perf.");
 	if (*path != '/')
 		return NULL;
+	// Any file that was read has a word size.
+	if (module->problem && !module->word_bytes)
+		return xstrdup(REMEDY_FOR_UNREAD_FILE);
 	if (!text_starts_with(path, "/lib") && !text_starts_with(path, "/bin/") &&
 	    (!text_starts_with(path, "/usr/") || text_starts_with(path, "/usr/local/")))
 		return xstrdup(
@@ -244,17 +285,18 @@ static void explain_modules(struct findings *findings, const struct view *view,
 {
 	const struct profile *profile = view->profile;
 	AUTO_FREE uint32_t *keys = xcalloc(view->frames.count + 1, sizeof(*keys));
+	AUTO_FREE uint32_t *first_alike = first_alike_modules(profile);
 	for (uint32_t i = 0; i < view->frames.count; i++) {
 		const struct view_function *function = view_frame_function(view, i);
-		bool counts = lack->applies(profile, function) && !told[function->module];
-		keys[i] = counts ? function->module : NO_ROW;
+		uint32_t module = first_alike[function->module];
+		keys[i] = lack->applies(profile, function) && !told[module] ? module : NO_ROW;
 	}
 	SCOPED(function_costs_deinit) struct function_costs costs;
 	function_costs_init_by_key(&costs, view, keys, profile->modules.count);
 	size_t count = 0;
 	vec_for_each(row, &costs.rows) {
 		const struct view_function *function = &view->functions.items[row->function];
-		told[function->module] = true;
+		told[first_alike[function->module]] = true;
 		if (trust_percent(trust, row->total) >= lack->least_percent &&
 		    count++ < MOST_FINDINGS_OF_A_KIND)
 			explain_module(findings, profile, function->module,

@@ -27,7 +27,7 @@ class MadeProfile:
         !no-cfi@module the root of an incomplete stack, with the reason
     """
 
-    ENDINGS = {"copy-limit": 2, "no-cfi": 4}
+    ENDINGS = {"copy-limit": 2, "no-cfi": 4, "no-file": 6}
 
     def __init__(self, **meta):
         self.document = {

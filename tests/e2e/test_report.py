@@ -365,6 +365,19 @@ def test_summary_gives_causes_and_remedies():
     assert "Nothing is known" in report(MadeProfile().run("main", 100).save(), "--summary")
 
 
+def test_summary_speaks_once_of_a_file_that_kept_being_replaced():
+    made = MadeProfile().run("main", 700)
+    for build in range(30):
+        made.run(f"!no-file@{build};?10@{build}", 10)
+    for build, module in enumerate(made.document["modules"][2:]):
+        module.update(path="/src/made", fingerprint=hex(build + 1), word_bytes=0, has=[],
+                      problem="it was replaced after it was loaded")
+    text = squeezed(made.save(), "--summary")
+    assert "30.00% is in incomplete stacks that ended in made" in text
+    assert "(30.0% self, 30.0% total): it was replaced" in text
+    assert text.count("leave the file in place") == 2 and "Build it with -g" not in text
+
+
 def test_summary_claims_no_more_than_an_import_says():
     text = squeezed(folded("in.folded", "main;[libz.so] 100", "main;work 300"), "--summary")
     assert "Complete unknown" in text and "25.0% is in code that the input does not name" in text
