@@ -125,6 +125,14 @@ def test_a_full_disk_is_logged_and_survived(spawn, busy):
     assert re.search(r"and [1-9][\d,]* lost", daemon.log)
 
 
+def test_programs_that_are_deleted_at_once_are_named():
+    harness.need_backend("bpf")
+    script = 'for i in $(seq 20); do cp "$0" brief$i; ./brief$i 0.03; rm brief$i; done'
+    run("daemon", "--dir", "profiles", "--backend", "bpf", "-F", 499, "--",
+        "sh", "-c", script, harness.build("shares.c"))
+    assert collapsed("profiles").share("main;work") > 0.5
+
+
 def test_a_hang_across_files_is_one_hang():
     harness.need_backend("bpf")
     run("daemon", "--dir", "profiles", "--rotate", "100ms", "--hangs", "150ms", "--",

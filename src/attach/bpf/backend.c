@@ -108,6 +108,7 @@ static struct error *set_up(struct bpf_capture *capture)
 	TRY(loader_attach(programs->progs.on_switch, &programs->links.on_switch));
 	TRY(loader_attach(programs->progs.on_wakeup, &programs->links.on_wakeup));
 	TRY(loader_attach(programs->progs.tell_waits, &programs->links.tell_waits));
+	TRY(loader_attach(programs->progs.on_exec, &programs->links.on_exec));
 	return membership_attach(programs, request->target);
 }
 

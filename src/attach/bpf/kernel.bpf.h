@@ -42,7 +42,17 @@ struct uprobes_state {
 	struct xol_area *xol_area;
 };
 
+struct inode {
+	unsigned long i_ino;
+	__u32 i_generation;
+};
+
+struct file {
+	struct inode *f_inode;
+};
+
 struct mm_struct {
+	struct file *exe_file;
 	unsigned long start_stack;
 	unsigned long stack_vm;
 	struct uprobes_state uprobes_state;

@@ -2,6 +2,7 @@
 // The backend's programs: who is a target, what each was doing when its CPU's clock fired, and
 // where each waits.
 #include "attach/bpf/membership.bpf.h"
+#include "attach/bpf/new_programs.bpf.h"
 #include "attach/bpf/sample.bpf.h"
 #include "attach/bpf/waits.bpf.h"
 
