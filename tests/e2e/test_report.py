@@ -367,10 +367,10 @@ def test_summary_gives_causes_and_remedies():
 
 def test_summary_speaks_once_of_a_file_that_kept_being_replaced():
     made = MadeProfile().run("main", 700)
-    for build in range(30):
-        made.run(f"!no-file@{build};?10@{build}", 10)
-    for build, module in enumerate(made.document["modules"][2:]):
-        module.update(path="/src/made", fingerprint=hex(build + 1), word_bytes=0, has=[],
+    for number in range(30):
+        made.run(f"!no-file@{number};?10@{number}", 10)
+    for number, module in enumerate(made.document["modules"][2:]):
+        module.update(path="/src/made", fingerprint=hex(number + 1), word_bytes=0, has=[],
                       problem="it was replaced after it was loaded")
     text = squeezed(made.save(), "--summary")
     assert "30.00% is in incomplete stacks that ended in made" in text
