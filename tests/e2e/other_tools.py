@@ -32,6 +32,12 @@ def installed(name, command):
     return folder
 
 
+def conda_package(name, version):
+    channel = ["--override-channels", "-c", "conda-forge"]
+    command = ["micromamba", "create", "-y", *channel, f"{name}={version}"]
+    return installed(f"{name}-{version}", command)
+
+
 def npm_package(name, version):
     command = ["npm", "install", "--no-audit", "--no-fund", "--ignore-scripts", f"{name}@{version}"]
     return installed(f"{name.split('/')[-1]}-{version}", command) / "node_modules" / name
@@ -43,9 +49,7 @@ def node_24():
         version = subprocess.run(["node", "--version"], capture_output=True, text=True).stdout
         if int(version[1:].split(".")[0]) >= 24:
             return shutil.which("node")
-    channel = ["--override-channels", "-c", "conda-forge"]
-    command = ["micromamba", "create", "-y", *channel, "nodejs=24"]
-    return installed("node24", command) / "bin" / "node"
+    return conda_package("nodejs", "24") / "bin" / "node"
 
 
 def speedscope_schema():

@@ -6,6 +6,7 @@ from pathlib import Path
 import harness
 import pytest
 from harness import as_json, build, collapsed, run
+from other_tools import conda_package
 from symbols import all_frames, first_quick, module_of, source, tool, wait_for_frames
 
 SLOW = pytest.mark.slow
@@ -128,9 +129,7 @@ def test_java(record_jit):
 
 @SLOW
 def test_python_trampolines(record_jit):
-    folder = Path.home() / ".cache" / "cprof-tools" / "python312"
-    if not (folder / "bin" / "python3.12").exists():
-        tool("micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", "python=3.12")
+    folder = conda_package("python", "3.12")
     script = ("def inner(): return sum(i * i for i in range(3000000))\n"
               "def outer(): return inner()\n"
               "outer()")
