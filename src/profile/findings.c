@@ -177,9 +177,9 @@ static void explain_ending(struct findings *findings, const struct profile *prof
 }
 
 // Moves the incomplete ones to the front, one for each module and reason, and counts them.
-static size_t gather_endings(const struct profile *profile, struct stack_ending *by_location)
+static size_t gather_endings(const struct profile *profile, const uint32_t *first_alike,
+			     struct stack_ending *by_location)
 {
-	AUTO_FREE uint32_t *first_alike = first_alike_modules(profile);
 	SCOPED(map_deinit) struct map places = {};
 	for (uint32_t i = 0; i < profile->locations.count; i++) {
 		const struct profile_location *root = &profile->locations.items[i];
@@ -199,14 +199,14 @@ static size_t gather_endings(const struct profile *profile, struct stack_ending 
 }
 
 static void explain_incomplete(struct findings *findings, const struct view *view,
-			       const struct trust *trust)
+			       const struct trust *trust, const uint32_t *first_alike)
 {
 	const struct profile *profile = view->profile;
 	AUTO_FREE uint32_t *roots = profile_stack_roots(profile);
 	AUTO_FREE struct stack_ending *endings =
 		xcalloc(profile->locations.count, sizeof(*endings));
 	view_for_each_entry(view, sum_ending, &(struct ending_sums){ roots, endings });
-	size_t count = gather_endings(profile, endings);
+	size_t count = gather_endings(profile, first_alike, endings);
 	qsort(endings, count, sizeof(*endings), compare_endings);
 	struct cost rest = {};
 	for (size_t i = 0; i < count; i++) {
@@ -281,11 +281,11 @@ struct module_lack {
 };
 
 static void explain_modules(struct findings *findings, const struct view *view,
-			    const struct trust *trust, const struct module_lack *lack, bool *told)
+			    const struct trust *trust, const struct module_lack *lack,
+			    const uint32_t *first_alike, bool *told)
 {
 	const struct profile *profile = view->profile;
 	AUTO_FREE uint32_t *keys = xcalloc(view->frames.count + 1, sizeof(*keys));
-	AUTO_FREE uint32_t *first_alike = first_alike_modules(profile);
 	for (uint32_t i = 0; i < view->frames.count; i++) {
 		const struct view_function *function = view_frame_function(view, i);
 		uint32_t module = first_alike[function->module];
@@ -321,11 +321,12 @@ void findings_init(struct findings *findings, const struct view *view, const str
 	const struct profile *profile = view->profile;
 	*findings = (struct findings){};
 	explain_input(findings, view, trust);
-	explain_incomplete(findings, view, trust);
+	AUTO_FREE uint32_t *first_alike = first_alike_modules(profile);
+	explain_incomplete(findings, view, trust, first_alike);
 	explain_system_time(findings, view);
 	AUTO_FREE bool *told = xcalloc(profile->modules.count, sizeof(*told));
 	for (size_t i = 0; i < ARRAY_SIZE(lacks) && profile->meta.backend; i++)
-		explain_modules(findings, view, trust, &lacks[i], told);
+		explain_modules(findings, view, trust, &lacks[i], first_alike, told);
 	vec_for_each(note, &profile->notes)
 		add_finding(findings, NULL, "%s", profile_text(profile, *note));
 }
