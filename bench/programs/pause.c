@@ -29,6 +29,12 @@ static int compare_gaps(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
+static uint64_t sort_for_median(uint64_t *values, size_t count)
+{
+	qsort(values, count, sizeof(*values), compare_gaps);
+	return values[count / 2];
+}
+
 FRAME static void measure_gaps(double seconds)
 {
 	memset(gaps, 0, sizeof(gaps));
@@ -45,9 +51,7 @@ FRAME static void measure_gaps(double seconds)
 		}
 	} while ((elapsed = seconds_on(CLOCK_MONOTONIC) - start) < seconds);
 	double ns_per_cycle = elapsed * 1e9 / (double)(__rdtsc() - first);
-	qsort(gaps, count, sizeof(gaps[0]), compare_gaps);
-	uint64_t median = gaps[count / 2];
-	printf("%.0f\n", (double)median * ns_per_cycle);
+	printf("%.0f\n", (double)sort_for_median(gaps, count) * ns_per_cycle);
 }
 
 // A virtual machine's speed drifts by more than a profiler costs. So the work is done in steps of a
@@ -65,8 +69,7 @@ static void time_batch(uint64_t *taken, uint64_t *undisturbed)
 		*taken += steps[i];
 		last = now;
 	}
-	qsort(steps, STEPS_PER_BATCH, sizeof(steps[0]), compare_gaps);
-	*undisturbed += steps[STEPS_PER_BATCH / 2] * STEPS_PER_BATCH;
+	*undisturbed += sort_for_median(steps, STEPS_PER_BATCH) * STEPS_PER_BATCH;
 }
 
 FRAME static void measure_work(double seconds)
@@ -80,9 +83,7 @@ FRAME static void measure_work(double seconds)
 		while (seconds_on(CLOCK_MONOTONIC) < end);
 		gaps[i] = taken * 1000000 / undisturbed;
 	}
-	qsort(gaps, count, sizeof(gaps[0]), compare_gaps);
-	uint64_t median = gaps[count / 2];
-	printf("%f\n", (double)median / 1e6);
+	printf("%f\n", (double)sort_for_median(gaps, count) / 1e6);
 }
 
 FRAME static void descend(int depth, void (*measure)(double), double amount)
