@@ -16,13 +16,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from daemon_cost import Cost, family_cost, process_cpu_s
+from daemon_cost import Cost, family_cost
 from harness import CPROF, ROOT, Row, Unavailable, measure, need, output, running, words
 
 ONLY_BY_NAME = True
 SECONDS = int(os.environ.get("CPROF_SOAK_SECONDS", "3600"))
 FREQUENCY_HZ = 4999
-SHARE_OF_A_CORE = 0.25  # for the programs and the daemon together
+# Memory follows the load, so only a steady pace can show a leak.
+SECONDS_A_ROUND = 6
 MOST_GROWTH = 0.02
 PROGRAMS = ROOT / "bench/programs/soak"
 LANGUAGES = "native", "python", "java", "node"
@@ -46,13 +47,12 @@ def cgroup_cpu_s(cgroup: Path) -> float:
     return int((cgroup / "cpu.stat").read_text().split()[1]) / 1e6
 
 
-def drive(shell: "subprocess.Popen[str]", cgroup: Path, daemon: int) -> tuple[int, list[Cost]]:
-    """Runs rounds as often as the share allows. Returns their number, and the costs meanwhile."""
+def drive(shell: "subprocess.Popen[str]", daemon: int) -> tuple[int, list[Cost]]:
+    """Runs rounds at a steady pace. Returns their number, and the costs meanwhile."""
     assert shell.stdin and shell.stdout
     rounds, costs, start, is_busy = 0, [], time.monotonic(), False
     while (elapsed_s := time.monotonic() - start) < SECONDS or is_busy:
-        used_s = cgroup_cpu_s(cgroup) + process_cpu_s(daemon)
-        if not is_busy and used_s <= elapsed_s * SHARE_OF_A_CORE:
+        if not is_busy and elapsed_s >= rounds * SECONDS_A_ROUND:
             rounds, is_busy = rounds + 1, True
             print(f"{rounds:05}", file=shell.stdin, flush=True)
         time.sleep(0.77)  # out of step with the rotations
@@ -98,7 +98,7 @@ def run() -> Iterator[Row]:
             try:
                 while daemon.poll() is None and not any(Path().glob("soak/*")):
                     time.sleep(0.1)
-                rounds, costs = drive(shell, cgroup, daemon.pid)
+                rounds, costs = drive(shell, daemon.pid)
                 cpu_s = cgroup_cpu_s(cgroup)
             finally:
                 daemon.terminate()
