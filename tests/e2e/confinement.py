@@ -38,6 +38,13 @@ def denying(*calls):
     return [*quiet, harness.build("attaching/deny.c"), ",".join(calls)]
 
 
+def preloading(source):
+    """A prefix that puts this library into cprof. More variables may follow it."""
+    library = harness.build(source, "-shared", "-fPIC")
+    options = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+    return ["env", f"LD_PRELOAD={library}", f"ASAN_OPTIONS={options}"]
+
+
 def need_namespaces():
     harness.need_root()
     harness.need("unshare")

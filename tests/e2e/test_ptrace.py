@@ -54,6 +54,12 @@ def test_threads_that_live_less_than_a_period():
         assert stacks.count("brief_life") / 99 == pytest.approx(0.6, rel=0.5)
 
 
+def test_a_machine_too_slow_for_the_alarm_still_makes_progress():
+    prefix = ["timeout", "--signal=KILL", 60, *confinement.preloading("attaching/slow_signals.c")]
+    stacks = harness.record(*PTRACE, "--", program("shares.c"), 0.1, prefix=prefix)
+    assert Path("alarmed").exists() and stacks.count("main;work") > 0
+
+
 def test_many_short_processes():
     script = 'for i in $(seq 15); do "$0" 0.01; done'
     stacks = harness.record(*PTRACE, "--", "sh", "-c", script, program("shares.c"))

@@ -18,11 +18,35 @@
 #include "base/thread.h"
 
 enum {
-	ALARM_REPEAT_NS = 500000, // in case one comes just before the wait begins
+	FIRST_ALARM_REPEAT_NS = 500000,
+	LAST_ALARM_REPEAT_NS = 2000000000,
 	STUCK_CHECK_NS = 10000000,
 	EXIT_CHECK_NS = 100000,
 	MOST_EXIT_CHECKS = 1000,
 };
+
+// An alarm repeats, in case it comes just before the wait begins. Each repeat takes twice as long,
+// or a machine that is slow to handle one would do nothing else, with a thread left stopped.
+static _Thread_local struct {
+	timer_t timer;
+	volatile sig_atomic_t repeat_ns; // 0 between waits
+} wait_alarm;
+
+static void set_alarm(int flags, struct timespec first, int64_t repeat_ns)
+{
+	wait_alarm.repeat_ns = repeat_ns;
+	timer_settime(wait_alarm.timer, flags,
+		      &(struct itimerspec){ clock_timespec(repeat_ns), first }, NULL);
+}
+
+static void postpone_alarm(int signal)
+{
+	int saved_errno = errno;
+	int64_t repeat_ns = INT64_C(2) * wait_alarm.repeat_ns;
+	if (repeat_ns > 0 && repeat_ns < LAST_ALARM_REPEAT_NS)
+		set_alarm(0, clock_timespec(repeat_ns), repeat_ns);
+	errno = saved_errno;
+}
 
 static bool take_from(struct pid_list *list, pid_t tid)
 {
@@ -127,12 +151,10 @@ void stopper_serve(struct stopper *stopper, pid_t tid, int64_t deadline_ns)
 {
 	if (is_awaited(stopper, tid)) {
 		// waitid has no timeout of its own.
-		struct itimerspec alarm = { clock_timespec(ALARM_REPEAT_NS),
-					    clock_deadline(deadline_ns) };
-		timer_settime(stopper->alarm, TIMER_ABSTIME, &alarm, NULL);
+		set_alarm(TIMER_ABSTIME, clock_deadline(deadline_ns), FIRST_ALARM_REPEAT_NS);
 		while (is_awaited(stopper, tid) && clock_now_ns() < deadline_ns)
 			serve_next(stopper, 0);
-		timer_settime(stopper->alarm, 0, &(struct itimerspec){}, NULL);
+		set_alarm(0, (struct timespec){}, 0);
 	}
 	while (stopper->awaited.count + stopper->guarded.count > 0 && serve_next(stopper, WNOHANG))
 		continue;
@@ -191,17 +213,13 @@ struct tracer_thread {
 	struct error *error;
 };
 
-static void ignore_alarm(int signal)
-{
-}
-
 static void *run_tracer(void *argument)
 {
 	struct tracer_thread *tracer = argument;
 	struct stopper *stopper = tracer->stopper;
 	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMIN };
 	event._sigev_un._tid = tracer->tid = syscall(SYS_gettid);
-	if (timer_create(CLOCK_MONOTONIC, &event, &stopper->alarm) < 0) {
+	if (timer_create(CLOCK_MONOTONIC, &event, &wait_alarm.timer) < 0) {
 		tracer->error = error_os(errno, "cannot create a timer");
 		return NULL;
 	}
@@ -211,7 +229,7 @@ static void *run_tracer(void *argument)
 	pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
 	tracer->body(stopper->context);
 	stopper_serve(stopper, 0, 0);
-	timer_delete(stopper->alarm);
+	timer_delete(wait_alarm.timer);
 	vec_free(&stopper->awaited);
 	vec_free(&stopper->guarded);
 	return NULL;
@@ -219,7 +237,7 @@ static void *run_tracer(void *argument)
 
 struct error *stopper_run(struct stopper *stopper, void (*body)(void *context))
 {
-	sigaction(SIGRTMIN, &(struct sigaction){ .sa_handler = ignore_alarm }, NULL);
+	sigaction(SIGRTMIN, &(struct sigaction){ .sa_handler = postpone_alarm }, NULL);
 	struct tracer_thread tracer = { stopper, body };
 	pthread_t thread;
 	TRY(thread_start("cprof-tracer", run_tracer, &tracer, &thread));

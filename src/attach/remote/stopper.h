@@ -14,7 +14,6 @@ struct stopper {
 
 	struct pid_list awaited; // asked to stop
 	struct pid_list guarded; // traced for the sake of another; some may be awaited too
-	timer_t alarm;
 };
 
 // Runs `body` on a new thread, the only one that may call the rest, and waits for it. When it
