@@ -169,6 +169,11 @@ def test_threads_forks_execs_signals_and_other_stacks(backend):
     assert made["leak_before_exec"] == LEAK and made["pass_blocks"] > 0
 
 
+def test_a_thread_without_a_guard_page_outlives_the_memory_under_its_stack():
+    run("record", *LEAKS, "--", build("preload/rough.c"), "unguarded")
+    assert leaks() == {"leak_in_coroutine": 2, "leak_in_thread": 1}
+
+
 def test_no_children():
     run("record", *LEAKS, "--no-children", "--", build("preload/rough.c"), "threads")
     assert leaks() == {"leak_in_thread": 4}

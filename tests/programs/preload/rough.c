@@ -97,18 +97,46 @@ static void on_signal(int number)
 	NO_TAIL_CALL();
 }
 
+static void leak_on(char *stack)
+{
+	ucontext_t back, coroutine;
+	getcontext(&coroutine);
+	coroutine.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = SMALL_STACK };
+	coroutine.uc_link = &back;
+	makecontext(&coroutine, leak_in_coroutine, 0);
+	swapcontext(&back, &coroutine);
+}
+
 static void use_other_stacks(void)
 {
 	sigaltstack(&(stack_t){ .ss_sp = stack_before_a_hole(), .ss_size = SMALL_STACK }, NULL);
 	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = on_signal, .sa_flags = SA_ONSTACK },
 		  NULL);
 	raise(SIGUSR1);
-	ucontext_t back, coroutine;
-	getcontext(&coroutine);
-	coroutine.uc_stack = (stack_t){ .ss_sp = stack_before_a_hole(), .ss_size = SMALL_STACK };
-	coroutine.uc_link = &back;
-	makecontext(&coroutine, leak_in_coroutine, 0);
-	swapcontext(&back, &coroutine);
+	leak_on(stack_before_a_hole());
+}
+
+// Two coroutines' stacks lie right under the thread's, and then the one in the middle goes.
+static void *outlive_neighbour(void *lower_stack)
+{
+	char *lower = lower_stack;
+	leak_on(lower);
+	munmap(lower + SMALL_STACK, SMALL_STACK);
+	leak_on(lower);
+	leak_in_thread();
+	return NULL;
+}
+
+static void use_unguarded_stack(void)
+{
+	char *stacks = mmap(NULL, 10 * SMALL_STACK, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	pthread_attr_t attributes;
+	pthread_attr_init(&attributes);
+	check(pthread_attr_setstack(&attributes, stacks + 2 * SMALL_STACK, 8 * SMALL_STACK) == 0);
+	pthread_t thread;
+	check(pthread_create(&thread, &attributes, outlive_neighbour, stacks) == 0);
+	pthread_join(thread, NULL);
 }
 
 FRAME static void churn(long count)
@@ -148,6 +176,8 @@ static void act(char **words)
 		fork_among_threads();
 	} else if (strcmp(*words, "stacks") == 0) {
 		use_other_stacks();
+	} else if (strcmp(*words, "unguarded") == 0) {
+		use_unguarded_stack();
 	} else if (strcmp(*words, "signals") == 0) {
 		churn_among_signals();
 	} else if (strcmp(*words, "prctl") == 0 || strcmp(*words, "seccomp") == 0) {

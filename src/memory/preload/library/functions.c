@@ -48,7 +48,8 @@
 #define ALL_FUNCTIONS(ROW)                                                                         \
 	ROW(malloc, NULL) ROW(calloc, NULL) ROW(realloc, NULL) ROW(reallocarray, NULL)             \
 	ROW(posix_memalign, NULL) ROW(strdup, NULL) ROW(strndup, NULL)                             \
-	ROW(prctl, NULL) ROW(syscall, NULL) ALLOCATING(ROW) FREEING(ROW)
+	ROW(prctl, NULL) ROW(syscall, NULL) ROW(pthread_attr_setguardsize, NULL) \
+	ROW(pthread_attr_setstack, NULL) ALLOCATING(ROW) FREEING(ROW)
 // clang-format on
 
 EXPORTED void *malloc(size_t size);
@@ -61,6 +62,8 @@ EXPORTED char *strndup(const char *text, size_t most);
 // Both are variadic, and take their arguments as these do.
 EXPORTED int prctl(int option, long a, long b, long c, long d);
 EXPORTED long syscall(long number, long a, long b, long c, long d, long e, long f);
+EXPORTED int pthread_attr_setguardsize(void *attributes, size_t size);
+EXPORTED int pthread_attr_setstack(void *attributes, void *stack, size_t size);
 EXPORTED const char *__asan_default_options(void);
 
 #define DECLARE_ALLOCATING(name, substitute, parameters, ...) EXPORTED void *name parameters;
@@ -142,6 +145,19 @@ long syscall(long number, long a, long b, long c, long d, long e, long f)
 	    (number == SYS_prctl && (int)a == PR_SET_SECCOMP))
 		sampler_retire();
 	return NEXT(syscall)(number, a, b, c, d, e, f);
+}
+
+int pthread_attr_setguardsize(void *attributes, size_t size)
+{
+	if (size == 0)
+		stack_distrust_threads();
+	return NEXT(pthread_attr_setguardsize)(attributes, size);
+}
+
+int pthread_attr_setstack(void *attributes, void *stack, size_t size)
+{
+	stack_distrust_threads();
+	return NEXT(pthread_attr_setstack)(attributes, stack, size);
 }
 
 struct countdown_mark {

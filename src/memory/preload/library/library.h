@@ -94,6 +94,8 @@ bool writer_send(enum pool_cell_kind kind, uint64_t address, uint64_t size,
 // stack.c
 
 void stack_start(void);
+// Some threads may have no guard page, so where their stacks end can no longer be found.
+void stack_distrust_threads(void);
 // Adds a struct pool_stack and what follows it.
 void stack_add(struct page_chain *chain);
 // Reads this process's memory without the risk of a fault, and returns how many bytes it could.

@@ -15,12 +15,18 @@ enum {
 };
 
 static uint64_t main_thread_pointer, main_top_avma;
+static _Atomic bool may_lack_guards;
 
 void stack_start(void)
 {
 	main_thread_pointer = inside_thread_pointer();
 	// The kernel puts these bytes between the outermost frame and the arguments' text.
 	main_top_avma = getauxval(AT_RANDOM);
+}
+
+void stack_distrust_threads(void)
+{
+	may_lack_guards = true;
 }
 
 size_t read_safely(void *bytes, uint64_t avma, size_t size)
@@ -80,11 +86,13 @@ __attribute__((noinline)) void stack_add(struct page_chain *chain)
 	inside_copy(head->registers, registers, sizeof(registers));
 
 	uint64_t sp = registers[REGISTER_SP], top_avma = inside_thread_pointer();
-	if (top_avma == main_thread_pointer)
+	bool is_main = top_avma == main_thread_pointer;
+	if (is_main)
 		top_avma = main_top_avma;
 	bool is_own = is_on_own_stack(sp, top_avma);
 	size = MIN(is_own ? top_avma - sp : FOREIGN_STACK_BYTES, settings.stack_bytes);
-	if (is_own)
+	// Without a guard, a coroutine's stack and its neighbours, which may go, pass for its own.
+	if (is_own && (is_main || !may_lack_guards))
 		chain_add(chain, (void *)sp, size);
 	else
 		add_foreign(chain, sp, sp + size);
