@@ -12,7 +12,7 @@ import confinement
 import harness
 import pytest
 from confinement import finish, program, tell
-from harness import as_json, build
+from harness import as_json
 
 BPF = ["--backend", "bpf"]
 
@@ -23,9 +23,7 @@ def needs_bpf():
 
 
 def on_kernel(release, version="#1 SMP"):
-    library = build("bpf/other_kernel.c", "-shared", "-fPIC")
-    options = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
-    return ["env", f"LD_PRELOAD={library}", f"ASAN_OPTIONS={options}",
+    return [*confinement.preloading("bpf/other_kernel.c"),
             f"KERNEL_RELEASE={release}", f"KERNEL_VERSION={version}"]
 
 
@@ -71,6 +69,19 @@ def test_doctor_says_why_such_a_kernel_gets_perf():
     output = harness.run("doctor", prefix=on_kernel("6.2.16")).stdout
     assert re.search(r"no  bpf backend.*6\.2\.16 can\s+freeze", output, re.DOTALL)
     assert output.endswith("cprof record will use the perf backend.\n")
+
+
+@pytest.mark.parametrize("name, options", [
+    ("on_exec", BPF),
+    ("on_return", ["--hangs", "1s"]),
+])
+def test_a_refusal_by_the_verifier_is_not_blamed_on_privileges(name, options):
+    prefix = [*confinement.preloading("bpf/unsafe_code.c"), f"REFUSED_PROGRAM={name}"]
+    said = harness.run("record", *options, "--", "true", prefix=prefix, status=125).stderr
+    assert "verifier" in said and "CPROF_DEBUG=1" in said and "root" not in said
+    prefix.append("CPROF_DEBUG=1")
+    said = harness.run("record", *options, "--", "true", prefix=prefix, status=125).stderr
+    assert "R9 !read_ok" in said
 
 
 def test_the_sampler_loads_on_a_kernel_without_uprobes():

@@ -140,7 +140,7 @@ static struct error *load_programs(struct bpf_capture *capture)
 	bpf_program__set_autoload(programs->progs.tell_waits, request->wall);
 	TRY(membership_configure(programs, request->target));
 	int result = sampler_bpf__load(programs);
-	return result < 0 ? loader_error(-result, "load the BPF programs") : NULL;
+	return result < 0 ? loader_load_error(-result, "load the BPF programs") : NULL;
 }
 
 static struct error *open_script_maps(struct bpf_capture *capture, struct sampler_bpf *programs)
@@ -175,7 +175,7 @@ static struct error *load_script_programs(struct bpf_capture *capture)
 		?: bpf_map__reuse_fd(programs->maps.bss, bpf_map__fd(first->maps.bss))
 		?: bpf_object__load(programs->obj);
 	if (result < 0)
-		return loader_error(-result, "load the BPF programs");
+		return loader_load_error(-result, "load the BPF programs");
 	if (!capture->request.expects_scripts)
 		TRY(open_script_maps(capture, programs));
 	int slot = 0, fd = bpf_program__fd(programs->progs.on_script_sample);

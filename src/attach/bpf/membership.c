@@ -110,7 +110,7 @@ static struct error *load_iterator(struct sampler_bpf *programs)
 	}
 	result = result ?: bpf_object__load(twin->obj);
 	struct error *error =
-		result < 0 ? loader_error(-result, "load the BPF programs")
+		result < 0 ? loader_load_error(-result, "load the BPF programs")
 			   : loader_attach(twin->progs.review_tasks, &programs->links.review_tasks);
 	sampler_bpf__destroy(twin);
 	return error;

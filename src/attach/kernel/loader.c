@@ -52,6 +52,16 @@ struct error *loader_error(int os_errno, const char *what)
 						: "");
 }
 
+struct error *loader_load_error(int os_errno, const char *what)
+{
+	// A lack of capabilities gives EPERM.
+	if (os_errno != EACCES)
+		return loader_error(os_errno, what);
+	return error_remedy(
+		error_new("cannot %s: the kernel's verifier, or a security module, refused", what),
+		"try a newer cprof or another kernel; CPROF_DEBUG=1 shows the verifier's reasons");
+}
+
 struct error *loader_prepare(void)
 {
 	libbpf_set_print(getenv("CPROF_DEBUG") ? log_libbpf : NULL);

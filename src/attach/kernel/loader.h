@@ -13,6 +13,9 @@ MUST_USE struct error *loader_prepare(void);
 // "cannot WHAT: reason", with the remedy that fits the number.
 NEVER_NULL MUST_USE struct error *loader_error(int os_errno, const char *what);
 
+// The same for a failed load, where EACCES is the verifier's answer.
+NEVER_NULL MUST_USE struct error *loader_load_error(int os_errno, const char *what);
+
 // Attaches the program, if it was loaded, where its section says, and stores the link, which a
 // skeleton then owns.
 MUST_USE struct error *loader_attach(struct bpf_program *program, struct bpf_link **link);

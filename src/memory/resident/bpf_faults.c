@@ -141,7 +141,7 @@ static struct error *set_up(struct bpf_faults *faults)
 	TRY(backend_share_maps(backend, programs->obj));
 	int result = faults_bpf__load(programs);
 	if (result < 0)
-		return loader_error(-result, "load the BPF programs for --memory");
+		return loader_load_error(-result, "load the BPF programs for --memory");
 	TRY(bpf_ring_open(&faults->ring, bpf_map__fd(programs->maps.records), ring_bytes));
 	const struct bpf_program *for_events =
 		bpf_object__find_program_by_name(programs->obj, "on_fault_event");

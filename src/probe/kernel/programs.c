@@ -121,7 +121,7 @@ static struct error *load(struct probe_programs *programs)
 	TRY(backend_share_maps(private->backend, object->obj));
 	int result = probes_bpf__load(object);
 	if (result < 0)
-		return loader_error(-result, "load the probe program");
+		return loader_load_error(-result, "load the probe program");
 
 	programs->asked_fd = bpf_map__fd(object->maps.asked);
 	struct recogniser *recogniser = &programs->recogniser;

@@ -36,7 +36,7 @@ static struct error *set_up(struct wait_calls *calls, struct backend *backend, i
 		return error_remedy(error_new("this kernel has no system call tracepoints"),
 				    "name the loop's beat with --heartbeat");
 	if (result < 0)
-		return loader_error(-result, "load the BPF programs for --hangs");
+		return loader_load_error(-result, "load the BPF programs for --hangs");
 	TRY(bpf_ring_open(&calls->ring, bpf_map__fd(programs->maps.records), ring_bytes));
 	// No call may be seen to begin whose return is not seen.
 	TRY(loader_attach(programs->progs.on_return, &programs->links.on_return));
