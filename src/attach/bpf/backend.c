@@ -121,7 +121,6 @@ static struct error *load_programs(struct bpf_capture *capture)
 		sampler_bpf__open_opts(kernel_types_init(&types));
 	if (!programs)
 		return loader_error(errno, "open the BPF programs");
-	kernel_types_narrow(&types, programs->obj);
 	configure_copying(capture, programs);
 	bool has_scripts = request->expects_scripts;
 	bpf_program__set_autoload(programs->progs.on_sample,
@@ -139,6 +138,7 @@ static struct error *load_programs(struct bpf_capture *capture)
 		bpf_map__set_max_entries(programs->maps.frame_roles, WAKER_FRAMES);
 	bpf_program__set_autoload(programs->progs.tell_waits, request->wall);
 	TRY(membership_configure(programs, request->target));
+	kernel_types_narrow(&types, programs->obj);
 	int result = sampler_bpf__load(programs);
 	return result < 0 ? loader_load_error(-result, "load the BPF programs") : NULL;
 }

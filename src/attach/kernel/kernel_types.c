@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "attach/kernel/attach_points.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/hash.h"
@@ -163,7 +164,7 @@ static void write_chosen(struct chosen_types *chosen, struct buffer *out)
 	buffer_add(out, chosen->names.data, chosen->names.size);
 }
 
-static bool select_types(int all_fd, const struct btf *own, struct buffer *out)
+static bool select_types(int all_fd, const struct bpf_object *object, struct buffer *out)
 {
 	struct stat status;
 	if (fstat(all_fd, &status) != 0)
@@ -176,9 +177,11 @@ static bool select_types(int all_fd, const struct btf *own, struct buffer *out)
 	const struct btf_header *header = mapped == MAP_FAILED ? (void *)copy.data : mapped;
 	SCOPED(chosen_types_deinit) struct chosen_types chosen = {};
 	bool is_known = header && header->magic == BTF_MAGIC && header->version == BTF_VERSION &&
-			choose_named(&chosen, header, own);
-	if (is_known)
+			choose_named(&chosen, header, bpf_object__btf(object));
+	if (is_known) {
 		write_chosen(&chosen, out);
+		attach_points_find(object, chosen.all.items, chosen.all.count, chosen.all_names);
+	}
 	if (mapped != MAP_FAILED)
 		munmap(mapped, status.st_size);
 	return is_known;
@@ -186,6 +189,7 @@ static bool select_types(int all_fd, const struct btf *own, struct buffer *out)
 
 const struct bpf_object_open_opts *kernel_types_init(struct kernel_types *types)
 {
+	attach_points_take_over();
 	types->options.sz = sizeof(types->options);
 	types->fd = open("/sys/kernel/btf/vmlinux", O_RDONLY | O_CLOEXEC);
 	snprintf(types->path, sizeof(types->path), "/proc/self/fd/%d", types->fd);
@@ -199,7 +203,7 @@ void kernel_types_narrow(struct kernel_types *types, const struct bpf_object *ob
 	SCOPED(buffer_deinit) struct buffer few = {};
 	struct rlimit file_size;
 	if (!types->options.btf_custom_path ||
-	    !select_types(types->fd, bpf_object__btf(object), &few) ||
+	    !select_types(types->fd, object, &few) ||
 	    getrlimit(RLIMIT_FSIZE, &file_size) != 0 || few.size > file_size.rlim_cur)
 		return;
 	AUTO_CLOSE int fd = memfd_create("kernel-types", MFD_CLOEXEC);
