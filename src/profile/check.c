@@ -167,6 +167,16 @@ static void index_table(struct profile *profile, enum record_kind kind, struct i
 		intern_record(index, rows, i, row_size, rows + i * row_size, key_size);
 }
 
+// Leaves out those that profile_add_stack() finds without it.
+static void index_stacks(struct profile *profile)
+{
+	const struct profile_stack *stacks = profile->stacks.items;
+	for (size_t i = 1; i < profile->stacks.count; i++)
+		if (stacks[i].parent + 1 != i)
+			intern_record(&profile->stack_index, stacks, i, sizeof(*stacks), &stacks[i],
+				      sizeof(*stacks));
+}
+
 static void build_indexes(struct profile *profile)
 {
 	index_table(profile, RECORD_MODULE, &profile->module_index,
@@ -175,7 +185,7 @@ static void build_indexes(struct profile *profile)
 		    sizeof(struct profile_function));
 	index_table(profile, RECORD_LOCATION, &profile->location_index,
 		    offsetof(struct profile_location, first_frame));
-	index_table(profile, RECORD_STACK, &profile->stack_index, sizeof(struct profile_stack));
+	index_stacks(profile);
 	index_table(profile, RECORD_EVENT, &profile->event_index, EVENT_KEY_BYTES);
 	index_table(profile, RECORD_SERIES, &profile->series_index, sizeof(struct profile_series));
 	vec_for_each(call, &profile->tail_calls)
