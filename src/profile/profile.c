@@ -59,8 +59,8 @@ uint32_t profile_add_location(struct profile *profile, struct profile_location l
 			  offsetof(struct profile_location, first_frame));
 }
 
-// New stacks come in chains. So most lie just after their parent, and are found there and not by the
-// index, where each would be a miss in the cache.
+// New stacks come in chains. So most lie just after their parent, and are found there and not by
+// the index, where each would be a miss in the cache.
 uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t location)
 {
 	struct profile_stack stack = { parent, location };

@@ -18,13 +18,18 @@ static inline uint64_t word_at(const struct stack_window *window, uint64_t avma,
 	return *(uint32_t *)memcpy(&narrow, bytes, sizeof(narrow));
 }
 
-// No load depends on another, so they all wait for memory at once.
+// Another CPU wrote the copy. It is all fetched first, so that the waits for memory overlap.
 void last_walk_compare(struct last_walk *last, const struct snapshot *snapshot, unsigned word_bytes)
 {
 	uint64_t lowest_avma = snapshot->registers[REGISTER_SP];
 	const struct stack_window window = stack_window_at(snapshot, lowest_avma);
 	if (last->root_sp - window.start_avma > window.size || window.size == 0)
 		last->count = 0;
+	vec_for_each(kept, last) {
+		uint64_t offset = last->root_sp - kept->depth_bytes - window.start_avma;
+		if (offset + kept->ip_offset < window.size)
+			__builtin_prefetch(window.bytes + (offset + kept->ip_offset));
+	}
 	size_t same = 0;
 	for (; same < last->count; same++) {
 		const struct kept_arrival *kept = &last->items[same];

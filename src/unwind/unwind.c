@@ -629,7 +629,8 @@ static struct last_walk *prepare_last_walk(const struct unwinder *unwinder,
 void unwind(struct unwinder *unwinder, const struct walked_process *process,
 	    const struct snapshot *snapshot, struct unwound_stack *stack)
 {
-	prefetch_stack(unwinder, snapshot);
+	if (!process->last_walk || process->last_walk->count == 0)
+		prefetch_stack(unwinder, snapshot);
 	const struct arch_table *arch = process->code.arch;
 	if (unwinder->generation != process->generation || unwinder->arch != arch)
 		forget_areas(unwinder);

@@ -61,7 +61,8 @@ void attach_points_take_over(void)
 static void offer(const struct bpf_object *object, bool to_iterators, const char *point, int id)
 {
 	struct bpf_program *program;
-	bpf_object__for_each_program(program, object) {
+	bpf_object__for_each_program(program, object)
+	{
 		if (bpf_program__type(program) == BPF_PROG_TYPE_TRACING &&
 		    is_iterator(program) == to_iterators && text_equal(point_of(program), point))
 			bpf_program__set_attach_target(program, id, NULL);
@@ -71,7 +72,8 @@ static void offer(const struct bpf_object *object, bool to_iterators, const char
 static bool loads_iterator(const struct bpf_object *object)
 {
 	struct bpf_program *program;
-	bpf_object__for_each_program(program, object) {
+	bpf_object__for_each_program(program, object)
+	{
 		if (bpf_program__autoload(program) && is_iterator(program))
 			return true;
 	}

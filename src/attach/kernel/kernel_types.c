@@ -202,8 +202,7 @@ void kernel_types_narrow(struct kernel_types *types, const struct bpf_object *ob
 {
 	SCOPED(buffer_deinit) struct buffer few = {};
 	struct rlimit file_size;
-	if (!types->options.btf_custom_path ||
-	    !select_types(types->fd, object, &few) ||
+	if (!types->options.btf_custom_path || !select_types(types->fd, object, &few) ||
 	    getrlimit(RLIMIT_FSIZE, &file_size) != 0 || few.size > file_size.rlim_cur)
 		return;
 	AUTO_CLOSE int fd = memfd_create("kernel-types", MFD_CLOEXEC);
