@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "analysis/commands.h"
 
-#include <fnmatch.h>
-
 #include "base/alloc.h"
 #include "base/macros.h"
 #include "base/text.h"
@@ -71,16 +69,12 @@ bool profile_has_commands(const struct profile *profile)
 	return false;
 }
 
-// A file does not always say whether its target was launched, so any other is taken for a command.
-static bool names_attached_target(const struct profile_meta *meta, const char *target)
+// For a file that does not say where its target's arguments begin. It errs towards hiding.
+static uint32_t guess_bare_target(struct profile *profile)
 {
-	static const char *const forms[] = {
-		"pid [1-9]*", "thread [1-9]*", "cgroup *", "unit *", "container *", "all processes",
-	};
-	for (size_t i = 0; i < ARRAY_SIZE(forms) && meta->exit_kind == EXIT_UNKNOWN; i++)
-		if (fnmatch(forms[i], target, 0) == 0)
-			return true;
-	return false;
+	const char *target = profile_text(profile, profile->meta.target);
+	AUTO_FREE char *program = xstrndup(target, strcspn(target, " "));
+	return profile_string(profile, program);
 }
 
 void profile_drop_arguments(struct profile *profile)
@@ -88,9 +82,5 @@ void profile_drop_arguments(struct profile *profile)
 	vec_for_each(process, &profile->processes)
 		process->command = 0;
 	profile->titles.count = 0;
-	const char *target = profile_text(profile, profile->meta.target);
-	if (names_attached_target(&profile->meta, target))
-		return;
-	AUTO_FREE char *program = xstrndup(target, strcspn(target, " "));
-	profile->meta.target = profile_string(profile, program);
+	profile->meta.target = profile->meta.bare_target ?: guess_bare_target(profile);
 }

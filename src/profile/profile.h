@@ -255,6 +255,7 @@ enum exit_kind {
 struct profile_meta {
 	uint32_t backend;	 // string; empty if imported
 	uint32_t target;	 // string: the command, or such as "pid 12"
+	uint32_t bare_target;	 // string: the same without arguments; empty if unknown
 	uint32_t host;		 // string
 	uint32_t kernel;	 // string
 	uint32_t producer;	 // string: cprof and its version

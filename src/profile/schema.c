@@ -70,6 +70,7 @@ static const struct field meta_fields[] = {
 	OPTIONAL(has_call_chains, FIELD_BOOL),
 	OPTIONAL(default_metric, FIELD_STRING, CODING_FRESH),
 	OPTIONAL(skipped_samples, FIELD_UNSIGNED),
+	OPTIONAL(bare_target, FIELD_STRING, CODING_FRESH),
 	{},
 };
 #undef ROW

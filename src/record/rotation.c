@@ -36,8 +36,13 @@ static void describe_run(const struct recorder *recorder, struct profile *profil
 		.hang_threshold_ns = recorder->options->hang_threshold_ns,
 		.kernel_unsampled = !recorder->backend->sees_kernel,
 	};
-	if (recorder->target.launch && !request->arguments)
-		profile->meta.target = profile_string(profile, recorder->target.spec->command[0]);
+	struct profile_meta *meta = &profile->meta;
+	if (recorder->target.launch) {
+		meta->bare_target = profile_string(profile, recorder->target.spec->command[0]);
+		meta->target = request->arguments ? meta->target : meta->bare_target;
+	} else if (host_is_live(recorder->host)) {
+		meta->bare_target = meta->target;
+	}
 	// Every sample is of this event, which is number 0.
 	if (request->frequency_hz)
 		profile_add_event(

@@ -92,6 +92,19 @@ def test_a_programs_own_label_named_command_is_no_command_line():
     assert collapsed(path, "--group-by", "thread", "--no-arguments").count("command=GET") == 2
 
 
+def test_the_command_line_of_a_converted_perf_data_can_be_left_out():
+    made = MadePprof("samples/count").sample("main", 2)
+    made.parts.append(field(13, made.string("perf-command:perf record app --key=hunter2")))
+    assert as_json(made.save())["meta"]["target"] == "perf record app --key=hunter2"
+    assert "hunter2" not in str(as_json(made.save(), "--no-arguments"))
+
+
+def test_a_programs_path_has_no_arguments():
+    made = MadePprof("samples/count").mapping(1, 0x400000, 0, "/my tools/app").sample("main", 2)
+    made.parts.append(field(10, 10**9))
+    assert as_json(made.save(), "--no-arguments")["meta"]["target"] == "/my tools/app"
+
+
 def test_inlines_and_lines_of_go(from_go):
     path = from_go / "cpu.pb.gz"
     assert collapsed(path).count("main.stir;main.mix") > 0

@@ -179,6 +179,34 @@ def test_no_arguments_stores_none(backend):
     assert "no command lines" in run("report", "--group-by", "command").stderr
 
 
+@pytest.mark.parametrize("program", ["my tools/run", "unit", "container", "cgroup", "pid"])
+def test_no_arguments_keeps_the_program_whatever_its_name(program, monkeypatch):
+    Path(program).parent.mkdir(exist_ok=True)
+    Path(program).symlink_to("/bin/true")
+    monkeypatch.setenv("PATH", f"{os.getcwd()}:{os.environ['PATH']}")
+    run("record", "--", program, f"1{SECRET}")
+    document = as_json()
+    assert document["meta"]["target"] == f"{program} 1{SECRET}"
+    # The files that a daemon has finished do not say how the command ended.
+    del document["meta"]["exit_kind"]
+    Path("rotated.json").write_text(json.dumps(document))
+    for name in "profile.cprof", "rotated.json":
+        assert as_json(name, "--no-arguments")["meta"]["target"] == program
+        assert SECRET.encode() not in readable("json", name, "--no-arguments")
+
+
+def test_no_arguments_keeps_an_attached_target(spawn):
+    pid = spawn("sh", "-c", "echo ready; read line", SECRET).pid
+    run("record", "-p", pid, "-d", "20ms")
+    assert as_json("--no-arguments")["meta"]["target"] == f"pid {pid} (sh)"
+
+
+@pytest.mark.parametrize("program", ["unit", "make"])
+def test_no_arguments_keeps_one_word_where_a_file_does_not_say_more(program):
+    made = MadeProfile(target=f"{program} {SECRET}").run("main", 1)
+    assert as_json(made.save(), "--no-arguments")["meta"]["target"] == program
+
+
 def test_a_cgroup_has_arguments_only_on_request(bpf, cgroup, spawn):  # noqa: F811
     spawn("sh", "-c", 'echo $$ > "$0/cgroup.procs"; echo ready; read line', cgroup, SECRET)
     for options, is_stored in ([], False), (["--arguments"], True):

@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: MIT
 // A pprof profile: sums for each stack and set of labels, with no times.
+#include "base/text.h"
 #include "profile/import/pprof_code.h"
 #include "profile/import/pprof_labels.h"
 #include "profile/import/pprof_values.h"
 #include "profile/readers.h"
 #include "profile/schema.h"
+
+// Begins the comment in which perf_to_profile keeps perf's command line, arguments and all.
+#define PERF_COMMAND "perf-command:"
 
 struct pprof_reader {
 	struct pprof_file file;
@@ -38,10 +42,16 @@ static void describe(const struct pprof_file *file, struct profile *profile)
 		profile->meta.duration_ns = file->duration_ns;
 	// Reports put the duration beside the target, and a snapshot has none.
 	if (file->mappings.count > 1 && profile->meta.duration_ns)
-		profile->meta.target = file->mappings.items[1].path;
-	vec_for_each(comment, &file->comments)
-		if (*comment)
-			profile_add_note(profile, profile_text(profile, *comment));
+		profile->meta.target = profile->meta.bare_target = file->mappings.items[1].path;
+	vec_for_each(comment, &file->comments) {
+		const char *text = profile_text(profile, *comment);
+		if (text_starts_with(text, PERF_COMMAND)) {
+			AUTO_FREE char *command = xstrdup(text + strlen(PERF_COMMAND));
+			profile->meta.target = profile_string(profile, command);
+		} else if (*text) {
+			profile_add_note(profile, text);
+		}
+	}
 }
 
 struct error *read_pprof(struct input *input, struct profile *profile)
