@@ -10,6 +10,7 @@
 #include "analysis/selection.h"
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/text.h"
 
 // A fork that runs for longer before its exec has done something of its own.
 #define BRIEF_FORK_NS (100 * NS_PER_MS)
@@ -90,6 +91,12 @@ static double *measure_work(const struct profile *profile, const uint32_t *order
 	return work_ns;
 }
 
+// perf starts a command from a fork of this name, which it reports as if it had found it running.
+static bool is_perfs_fork(const struct profile *profile, const struct profile_process *process)
+{
+	return text_equal(profile_text(profile, process->name), "perf-exec");
+}
+
 static bool share_a_node(const struct profile *profile, const struct profile_process *earlier,
 			 double earlier_work_ns, const struct profile_process *later)
 {
@@ -97,7 +104,8 @@ static bool share_a_node(const struct profile *profile, const struct profile_pro
 	if (later->began_earlier)
 		return profile->meta.run_id && earlier->pid == later->pid &&
 		       earlier->end_ns == STILL_RUNNING;
-	return is_exec(earlier, later) && later->before_exec_ns && earlier_work_ns < BRIEF_FORK_NS;
+	return is_exec(earlier, later) && earlier_work_ns < BRIEF_FORK_NS &&
+	       (later->before_exec_ns || is_perfs_fork(profile, earlier));
 }
 
 static void add_draft(struct builder *builder, uint32_t index, bool follows_exec)
@@ -127,6 +135,8 @@ static void make_drafts(struct builder *builder)
 		const struct profile_process *process = &profile->processes.items[order[i]];
 		if (!earlier || !share_a_node(profile, earlier, work_ns[order[i - 1]], process))
 			add_draft(builder, order[i], earlier && is_exec(earlier, process));
+		else if (is_perfs_fork(profile, earlier))
+			vec_last(&builder->drafts)->node.began_earlier = false;
 		vec_last(&builder->drafts)->node.process = order[i];
 		vec_last(&builder->drafts)->node.end_ns = process->end_ns;
 		builder->draft_of_process[order[i]] = builder->drafts.count - 1;

@@ -12,6 +12,7 @@ import pytest
 from harness import Stacks, as_json, build, collapsed, run
 from made_perf_data import ROUND, MadePerfData, record, words
 from symbols import build_id, symbols
+from test_processes import tree
 
 BASE = 0x400000
 FREESTANDING = ["-nostdlib", "-static", "-Wl,--build-id"]
@@ -129,14 +130,14 @@ def test_the_old_programs_address_during_an_exec_is_no_frame():
     assert [stack.split(";")[:2] for stack in collapsed(data.save())] == [["app", "[kernel]"]]
 
 
-def test_the_exec_that_begins_a_file_is_not_before_it():
+@pytest.mark.parametrize("found, rows", [
+    ("perf-exec", [("app", False)]), ("sh", [("sh", True), ("app", False)])])
+def test_the_exec_that_begins_a_file_is_not_before_it(found, rows):
     data = MadePerfData()
-    data.add(3, struct.pack("<ii", 7, 7) + made.padded("perf-exec"))
+    data.add(3, struct.pack("<ii", 7, 7) + made.padded(found))
     data.exec("app")
     data.sample([BASE])
-    rows = run("report", "--processes", data.save()).stdout.splitlines()
-    assert [row.split()[-1] for row in rows if " earlier " in row] == ["perf-exec"]
-    assert any(row.endswith("   app") for row in rows)
+    assert [(row.command, row.start == "earlier") for row in tree(data.save())] == rows
 
 
 def test_calls_from_the_branch_stack():
