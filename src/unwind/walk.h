@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// One walk up a stack: what unwind.c shares with those who handle frames without a
+// One walk up a stack: what its gears share with those who handle frames without a
 // description, runtimes among them.
 #pragma once
 
