@@ -47,7 +47,8 @@ enum {
 struct map_reading {
 	struct page_map_reader *reader;
 	struct page_map *map;
-	const struct map *likely_blocks;
+	const struct block_list *likely_blocks;
+	size_t next_likely;
 	pid_t tid;
 	int fd;
 	bool can_scan, has_read_mounts, is_partial;
@@ -257,11 +258,11 @@ static uint64_t skip_hole(struct map_reading *reading, uint64_t page, uint64_t e
 	if (reading->empty_blocks++ < LIMIT_EMPTY_BLOCKS)
 		return page;
 	reading->is_partial = true;
-	uint64_t next = end_page;
-	map_for_each(block, reading->likely_blocks)
-		if (block->key * BLOCK_PAGES >= page)
-			next = MIN(next, block->key * BLOCK_PAGES);
-	return next;
+	const struct block_list *likely = reading->likely_blocks;
+	for (; reading->next_likely < likely->count; reading->next_likely++)
+		if (likely->items[reading->next_likely] * BLOCK_PAGES >= page)
+			return MIN(end_page, likely->items[reading->next_likely] * BLOCK_PAGES);
+	return end_page;
 }
 
 static void read_mapping(struct map_reading *reading, uint32_t index)
@@ -297,7 +298,12 @@ static void guess_zero_pages(struct page_map *map, uint64_t anonymous_pages)
 	}
 }
 
-bool page_map_read(struct page_map_reader *reader, pid_t pid, const struct map *likely_blocks,
+static int compare_blocks(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+bool page_map_read(struct page_map_reader *reader, pid_t pid, struct block_list *likely_blocks,
 		   struct page_map *map)
 {
 	struct resident_size size;
@@ -308,9 +314,11 @@ bool page_map_read(struct page_map_reader *reader, pid_t pid, const struct map *
 	char path[64];
 	snprintf(path, sizeof(path), "/proc/%d/task/%d/pagemap", pid, size.tid);
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-	struct map_reading reading = { reader, map, likely_blocks, size.tid, fd };
+	struct map_reading reading = { reader, map, likely_blocks, .tid = size.tid, .fd = fd };
 	struct scanned_range range;
 	reading.can_scan = scan(&reading, 0, 1, CATEGORY_PRESENT, &range, 1) >= 0;
+	if (!reading.can_scan)
+		vec_sort(likely_blocks, compare_blocks);
 	reading.is_partial = fd < 0 || proc_read_maps(pid, add_mapping, &reading) < 0;
 	for (uint32_t i = 0; i < map->mappings.count; i++)
 		read_mapping(&reading, i);

@@ -59,9 +59,14 @@ struct page_map_reader {
 void page_map_reader_init(struct page_map_reader *reader);
 void page_map_reader_deinit(struct page_map_reader *reader);
 
-// Of a vast and nearly empty mapping, an old kernel lets only the blocks that are keys of
-// `likely_blocks` be read in good time. False if the process ended meanwhile.
-bool page_map_read(struct page_map_reader *reader, pid_t pid, const struct map *likely_blocks,
+struct block_list {
+	uint64_t *items;
+	size_t count, capacity;
+};
+
+// Of a vast and nearly empty mapping, an old kernel lets only `likely_blocks` be read in good time.
+// They may be reordered. False if the process ended meanwhile.
+bool page_map_read(struct page_map_reader *reader, pid_t pid, struct block_list *likely_blocks,
 		   struct page_map *map);
 void page_map_deinit(struct page_map *map);
 

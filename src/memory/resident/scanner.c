@@ -153,11 +153,11 @@ static void read_map(struct scanner *scanner, struct scanned_process *process)
 		map_get_pointer(&scanner->processes, process->parent);
 	if (process->exit_ns || (parent && parent->exit_ns && !has_expired(scanner, parent)))
 		return;
-	SCOPED(map_deinit) struct map likely_blocks = {};
+	AUTO_VEC struct block_list likely_blocks = {};
 	map_for_each(block, &process->owners.blocks)
-		map_insert(&likely_blocks, block->key, NULL);
+		vec_push(&likely_blocks, block->key);
 	vec_for_each(claim, &process->claims.list)
-		map_insert(&likely_blocks, claim->page / BLOCK_PAGES, NULL);
+		vec_push(&likely_blocks, claim->page / BLOCK_PAGES);
 	process->has_map =
 		page_map_read(&scanner->reader, process->pid, &likely_blocks, &process->map);
 }
