@@ -3,7 +3,7 @@ if get_option('fuzzers')
     'cfi', 'demangle', 'dwarf', 'folded', 'go_names', 'hotspot', 'helper_reply', 'input', 'jit', 'json',
     'line_table', 'mini_debug_info', 'opener_request', 'perf_data', 'perf_script', 'planner_reply',
     'pool', 'pprof', 'probe_code', 'sections', 'split_dwarf', 'symbols', 'unwind', 'usdt', 'exports', 'python',
-    'ruby', 'v8', 'aarch64_frames',
+    'ruby', 'v8', 'aarch64_frames', 'proc',
   ]
     executable(
       'fuzz_' + name, 'fuzz/fuzz_' + name + '.c',

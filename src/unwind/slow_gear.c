@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-// Steps over one frame that has no compact rule: by a runtime's stepper, a rule in full, or a guess.
+// Steps over one frame that has no compact rule: by a runtime's stepper, a rule in full, or a
+// guess.
 #include "unwind/gears.h"
 
 enum {
@@ -82,7 +83,8 @@ static void step_described(struct progress *progress, struct site *site, bool ma
 	if (step->is_root) {
 		note_top(progress, step->caller.registers.values[REGISTER_SP]);
 	} else if (step->end == STACK_COMPLETE && !site->is_stub &&
-		   walk_area(&progress->walk, step->caller.registers.values[REGISTER_IP] - 1).size == 0) {
+		   walk_area(&progress->walk, step->caller.registers.values[REGISTER_IP] - 1)
+				   .size == 0) {
 		progress->has_guessed |=
 			guess_despite_description(&progress->walk, site, &step->caller);
 	}
