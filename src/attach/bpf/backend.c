@@ -4,19 +4,17 @@
 // rings, and all are merged here by time.
 #include "attach/bpf/backend.h"
 
-#include <bpf/bpf.h>
-#include <errno.h>
 #include <sched.h>
 
 #include "attach/bpf/commands.h"
 #include "attach/bpf/cpu_events.h"
 #include "attach/bpf/membership.h"
+#include "attach/bpf/sampler.h"
 #include "attach/bpf/script_maps.h"
 #include "attach/bpf/thread_filter.h"
 #include "attach/bpf/wait_scanner.h"
 #include "attach/bpf/waits.h"
 #include "attach/excess.h"
-#include "attach/kernel/kernel_types.h"
 #include "attach/kernel/kernel_version.h"
 #include "attach/kernel/loader.h"
 #include "attach/kernel/ring_shards.h"
@@ -33,8 +31,6 @@ enum {
 	EVERY_EVENT_HZ = 5000,
 	// How long the end of the recording waits for a record that is being written.
 	LAST_RECORD_PATIENCE_MS = 500,
-	// Distinct return addresses in the kernel stacks of wake-ups.
-	WAKER_FRAMES = 8192,
 };
 
 struct bpf_capture {
@@ -42,8 +38,7 @@ struct bpf_capture {
 	struct capture_request request;
 	struct sampler_bpf *programs;
 	struct sampler_bpf *script_programs; // the same, unless they were loaded later; or NULL
-	uint32_t cpus_per_ring;
-	struct ring_plan ring_plan;
+	struct sampler_plan plan;
 	struct ring_shards rings;
 	struct ring_heap sideband_heap;
 	struct steady_stride steady;
@@ -83,64 +78,21 @@ static struct error *plan_rings(struct bpf_capture *capture)
 	if (chosen)
 		TRY(error_prefix(parse_integer(chosen, 1, INT32_MAX, &cpus_per_ring),
 				 "CPROF_RING_CPUS"));
-	capture->cpus_per_ring = cpus_per_ring;
+	capture->plan = (struct sampler_plan){ request, cpus_per_ring };
 	uint32_t cpu_count = MAX(capture->cpu_events.first_cpus.count, (size_t)1);
 	uint64_t rate_hz = request->every_event ? EVERY_EVENT_HZ : request->frequency_hz;
 	// A thread may stop for longer than a tick, and be copied, more often than it is sampled.
 	if (request->wall)
 		rate_hz = MAX((2 + request->wakers) * rate_hz,
-			      EVERY_EVENT_HZ / 2 / MIN(cpu_count, capture->cpus_per_ring));
-	capture->ring_plan =
+			      EVERY_EVENT_HZ / 2 / MIN(cpu_count, capture->plan.cpus_per_ring));
+	capture->plan.rings =
 		takes_samples(request)
-			? ring_shards_plan(cpu_count, capture->cpus_per_ring,
+			? ring_shards_plan(cpu_count, capture->plan.cpus_per_ring,
 					   rate_hz * USUAL_SAMPLE_BYTES, request->stack_bytes)
 			: (struct ring_plan){ 1, bpf_ring_size_for(0, 0) };
-	log_debug("rings for samples: %u of %s", capture->ring_plan.count,
-		  format_size(capture->ring_plan.bytes).text);
+	log_debug("rings for samples: %u of %s", capture->plan.rings.count,
+		  format_size(capture->plan.rings.bytes).text);
 	return NULL;
-}
-
-static void configure_copying(const struct bpf_capture *capture, struct sampler_bpf *programs)
-{
-	programs->rodata->stack_limit_bytes = capture->request.stack_bytes;
-	programs->rodata->kernel_page_bytes = getpagesize();
-	programs->rodata->reads_scripts = capture->request.walkers;
-	programs->rodata->reads_arguments = capture->request.arguments;
-	programs->rodata->ring_count = capture->ring_plan.count;
-	programs->rodata->cpus_per_ring = capture->cpus_per_ring;
-	bpf_map__set_max_entries(programs->maps.records, capture->ring_plan.bytes);
-	bpf_map__set_max_entries(programs->maps.group_records, capture->ring_plan.count);
-	bpf_map__set_autocreate(programs->maps.group_records, capture->ring_plan.count > 1);
-}
-
-static struct error *load_programs(struct bpf_capture *capture)
-{
-	const struct capture_request *request = &capture->request;
-	SCOPED(kernel_types_deinit) struct kernel_types types = {};
-	struct sampler_bpf *programs = capture->programs =
-		sampler_bpf__open_opts(kernel_types_init(&types));
-	if (!programs)
-		return loader_error(errno, "open the BPF programs");
-	configure_copying(capture, programs);
-	bool has_scripts = request->expects_scripts;
-	bpf_program__set_autoload(programs->progs.on_sample,
-				  takes_samples(request) && !has_scripts);
-	bpf_program__set_autoload(programs->progs.on_script_sample,
-				  takes_samples(request) && has_scripts);
-	bpf_map__set_autocreate(programs->maps.script_codes, has_scripts);
-	bpf_map__set_autocreate(programs->maps.described_codes, has_scripts);
-	if (request->wall)
-		programs->rodata->wall_period_ns = NS_PER_SECOND / request->frequency_hz;
-	bpf_program__set_autoload(programs->progs.on_switch, request->wall);
-	bpf_program__set_autoload(programs->progs.on_wakeup, request->wall);
-	bpf_program__set_autoload(programs->progs.on_waking, request->wakers);
-	if (request->wakers)
-		bpf_map__set_max_entries(programs->maps.frame_roles, WAKER_FRAMES);
-	bpf_program__set_autoload(programs->progs.tell_waits, request->wall);
-	TRY(membership_configure(programs, request->target));
-	kernel_types_narrow(&types, programs->obj);
-	int result = sampler_bpf__load(programs);
-	return result < 0 ? loader_load_error(-result, "load the BPF programs") : NULL;
 }
 
 static struct error *open_script_maps(struct bpf_capture *capture, struct sampler_bpf *programs)
@@ -151,47 +103,22 @@ static struct error *open_script_maps(struct bpf_capture *capture, struct sample
 				bpf_map__fd(programs->maps.script_codes));
 }
 
-// A second instance, which shares with the first each map that is already there.
 static struct error *load_script_programs(struct bpf_capture *capture)
 {
-	SCOPED(kernel_types_deinit) struct kernel_types types = {};
-	struct sampler_bpf *programs = capture->script_programs =
-		sampler_bpf__open_opts(kernel_types_init(&types));
-	if (!programs)
-		return loader_error(errno, "open the BPF programs");
-	kernel_types_narrow(&types, programs->obj);
-	configure_copying(capture, programs);
-	programs->rodata->reads_scripts = UINT32_MAX;
-	struct bpf_program *program;
-	bpf_object__for_each_program(program, programs->obj)
-		bpf_program__set_autoload(program, program == programs->progs.on_script_sample);
-	TRY(backend_share_maps(&capture->backend, programs->obj));
-	const struct sampler_bpf *first = capture->programs;
-	int result = capture->ring_plan.count > 1
-			     ? bpf_map__reuse_fd(programs->maps.group_records,
-						 bpf_map__fd(first->maps.group_records))
-			     : 0;
-	result = result ?: bpf_map__reuse_fd(programs->maps.records, bpf_map__fd(first->maps.records))
-		?: bpf_map__reuse_fd(programs->maps.bss, bpf_map__fd(first->maps.bss))
-		?: bpf_object__load(programs->obj);
-	if (result < 0)
-		return loader_load_error(-result, "load the BPF programs");
+	TRY(sampler_load_for_scripts(&capture->plan, capture->programs, &capture->script_programs));
 	if (!capture->request.expects_scripts)
-		TRY(open_script_maps(capture, programs));
-	int slot = 0, fd = bpf_program__fd(programs->progs.on_script_sample);
-	result = bpf_map_update_elem(bpf_map__fd(capture->programs->maps.later_sampler), &slot, &fd,
-				     BPF_ANY);
-	return result < 0 ? loader_error(-result, "switch BPF programs") : NULL;
+		TRY(open_script_maps(capture, capture->script_programs));
+	return sampler_hand_over(capture->programs, capture->script_programs);
 }
 
 static struct error *set_up(struct bpf_capture *capture)
 {
 	const struct capture_request *request = &capture->request;
 	TRY(plan_rings(capture));
-	TRY(load_programs(capture));
+	TRY(sampler_load(&capture->plan, &capture->programs));
 	struct sampler_bpf *programs = capture->programs;
 	programs->bss->least_stride = capture->backend.lowers_rate;
-	TRY(ring_shards_open(&capture->rings, capture->ring_plan,
+	TRY(ring_shards_open(&capture->rings, capture->plan.rings,
 			     bpf_map__fd(programs->maps.records),
 			     bpf_map__fd(programs->maps.group_records)));
 	capture->backend.wake_fd = capture->rings.shards.items[0].ring.source.wake_fd;
@@ -202,13 +129,7 @@ static struct error *set_up(struct bpf_capture *capture)
 						    : programs->progs.on_sample;
 	TRY(cpu_events_open(&capture->cpu_events, capture->backend.wake_fd,
 			    takes_samples(request) ? bpf_program__fd(sampler) : -1));
-	TRY(loader_attach(programs->progs.on_switch, &programs->links.on_switch));
-	TRY(loader_attach(programs->progs.on_wakeup, &programs->links.on_wakeup));
-	TRY(loader_attach(programs->progs.on_waking, &programs->links.on_waking));
-	TRY(loader_attach(programs->progs.tell_waits, &programs->links.tell_waits));
-	TRY(loader_attach(programs->progs.on_exec, &programs->links.on_exec));
-	TRY(loader_attach(programs->progs.on_task_exit, &programs->links.on_task_exit));
-	return membership_attach(programs, request->target);
+	return sampler_attach(programs, request->target);
 }
 
 static void destroy(struct backend *backend)
@@ -519,20 +440,7 @@ const struct backend_ops bpf_backend = {
 
 struct error *backend_share_maps(struct backend *backend, struct bpf_object *object)
 {
-	const struct sampler_bpf *programs = capture_of(backend)->programs;
-	const struct bpf_map *shared[] = { programs->maps.traced_tasks, programs->maps.stack_tops,
-					   programs->maps.script_plans, programs->maps.script_codes,
-					   programs->maps.described_codes };
-	for (size_t i = 0; i < ARRAY_SIZE(shared); i++) {
-		struct bpf_map *map =
-			bpf_object__find_map_by_name(object, bpf_map__name(shared[i]));
-		int result = map && bpf_map__autocreate(shared[i])
-				     ? bpf_map__reuse_fd(map, bpf_map__fd(shared[i]))
-				     : 0;
-		if (result < 0)
-			return loader_error(-result, "share a BPF map");
-	}
-	return NULL;
+	return sampler_share_maps(capture_of(backend)->programs, object);
 }
 
 int backend_stack_tops_fd(struct backend *backend)
