@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 
-from harness import CPROF, Row, alternate, build, measure, need, output, running
+from harness import CPROF, REPEATS, Row, Word, alternate, build, measure, need, output, running
 
 
 def further_us(cost: Callable[[float], tuple[float, float]], short_s: float,
@@ -13,9 +13,8 @@ def further_us(cost: Callable[[float], tuple[float, float]], short_s: float,
     return 1e6 * (high_s - low_s) / (high_count - low_count)
 
 
-def run() -> Iterator[Row]:
-    need("perf")
-    with running(build("bench/programs/steady.c"), 2) as target:
+def compare(what: str, *command: Word) -> Row:
+    with running(*command) as target:
         def with_cprof(seconds: float) -> tuple[float, float]:
             usage = measure(CPROF, "record", "-F", 9999, "-p", target.pid, "-d", seconds)
             threads = json.loads(output(CPROF, "report", "--format", "json"))["threads"]
@@ -28,7 +27,13 @@ def run() -> Iterator[Row]:
             return cpu_s, output("perf", "script", "-F", "tid").count("\n")
 
         ours, perfs = alternate(lambda: further_us(with_cprof, 1, 6),
-                                lambda: further_us(with_perf, 0.2, 1.2))
-    yield Row("CPU for each further sample, 30 frames and a sort below them",
-              f"{ours:.2f} µs (1/{perfs / ours:.0f})", f"perf {perfs:.0f} µs", "1/50",
-              50 * ours <= perfs)
+                                lambda: further_us(with_perf, 0.5, 2), repeats=REPEATS + 2)
+    return Row(what, f"{ours:.2f} µs (1/{perfs / ours:.0f})", f"perf {perfs:.0f} µs", "1/50",
+               50 * ours <= perfs)
+
+
+def run() -> Iterator[Row]:
+    need("perf")
+    steady = build("bench/programs/steady.c")
+    yield compare("CPU for each further sample of 30 frames", steady, 2, "spin")
+    yield compare("The same with a sort below them, whose stacks seldom repeat", steady, 2)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // A steady workload: each thread works at the bottom of 30 frames and 8 KB of stack, by turns in
-// its own code and in libc. Usage: steady THREADS. Says "ready" and runs until it is killed.
+// its own code and in libc. Usage: steady THREADS [spin], where the latter only spins there. Says
+// "ready" and runs until it is killed.
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -12,6 +13,8 @@ enum {
 	NUMBERS = 2000
 };
 
+static volatile int only_spins;
+
 static int compare(const void *a, const void *b)
 {
 	return *(const int *)a - *(const int *)b;
@@ -19,6 +22,8 @@ static int compare(const void *a, const void *b)
 
 FRAME static void sort_numbers(int *numbers, unsigned *seed)
 {
+	while (only_spins)
+		continue;
 	for (size_t i = 0; i < NUMBERS; i++)
 		numbers[i] = rand_r(seed) % 100000;
 	qsort(numbers, NUMBERS, sizeof(*numbers), compare);
@@ -45,6 +50,7 @@ static void *work(void *unused)
 
 int main(int argc, char **argv)
 {
+	only_spins = argc > 2;
 	for (long left = argc > 1 ? strtol(argv[1], NULL, 10) : 1; left > 1; left--) {
 		pthread_t thread;
 		pthread_create(&thread, NULL, work, NULL);
