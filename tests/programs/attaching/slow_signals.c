@@ -24,17 +24,17 @@ static void handle_slowly(int number)
 	dawdle();
 }
 
-int sigaction(int number, const struct sigaction *action, struct sigaction *old)
+int sigaction(int sig, const struct sigaction *act, struct sigaction *oact)
 {
-	if (number != SIGRTMIN || !action || action->sa_handler == SIG_DFL)
-		return NEXT(sigaction)(number, action, old);
-	handler = action->sa_handler;
-	return NEXT(sigaction)(number, &(struct sigaction){ .sa_handler = handle_slowly }, old);
+	if (sig != SIGRTMIN || !act || act->sa_handler == SIG_DFL)
+		return NEXT(sigaction)(sig, act, oact);
+	handler = act->sa_handler;
+	return NEXT(sigaction)(sig, &(struct sigaction){ .sa_handler = handle_slowly }, oact);
 }
 
-int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
+int waitid(idtype_t idtype, id_t id, siginfo_t *infop, int options)
 {
 	if (!(options & WNOHANG))
 		dawdle();
-	return NEXT(waitid)(type, id, info, options);
+	return NEXT(waitid)(idtype, id, infop, options);
 }
