@@ -20,6 +20,7 @@ enum {
 	STAT_CHILDREN_SYSTEM = 17,
 	STAT_START = 22,
 	STAT_START_STACK = 28,
+	STAT_PENDING_SIGNALS = 31,
 };
 
 bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
@@ -34,7 +35,7 @@ bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
 	if (!name_end || strlen(name_end) < 4)
 		return false;
 	*name_end = '\0';
-	uint64_t fields[STAT_START_STACK + 1];
+	uint64_t fields[STAT_PENDING_SIGNALS + 1];
 	char *next = name_end + 3;
 	for (size_t i = STAT_PARENT; i < ARRAY_SIZE(fields); i++)
 		fields[i] = strtoull(next, &next, 10);
@@ -49,6 +50,7 @@ bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
 		.children_system_ns = fields[STAT_CHILDREN_SYSTEM] * tick_ns,
 		.start_ticks = fields[STAT_START],
 		.start_stack_avma = fields[STAT_START_STACK],
+		.pending_signals = fields[STAT_PENDING_SIGNALS],
 	};
 	text_copy(stat->name, sizeof(stat->name), name + 1);
 	return true;

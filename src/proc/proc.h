@@ -21,6 +21,7 @@ struct proc_stat {
 	int64_t children_user_ns, children_system_ns; // of those it has waited for
 	uint64_t start_ticks;
 	uint64_t start_stack_avma; // 0 without the right to trace it
+	uint32_t pending_signals;  // the thread's own, the lowest bit being signal 1
 };
 
 static inline bool task_has_ended(const struct proc_stat *stat)

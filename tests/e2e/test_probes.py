@@ -281,6 +281,15 @@ def test_the_target_runs_on_while_cprof_is_stopped(spawn, start_recording):
     assert re.search("went on before their probes were in: [1-9]", said)
 
 
+@pytest.mark.matrix
+def test_threads_that_die_slowly_with_their_process_miss_no_calls():
+    # The rival shares their session, since the scheduler may give each session its own share.
+    said = trace("--probe", "hit", "--", "taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c",
+                 'while :; do :; done & "$0"; kill $!', program("lingering.c"))
+    assert not warnings(said)
+    assert by_site("calls", ["hit"]) == {"hit": 1}
+
+
 def test_job_control_and_the_exit_status_pass_through(spawn, start_recording):
     target = spawn("sh", "-c", "echo ready; read line; exit 7")
     recording = start_recording("--alloc", "-p", target.pid)

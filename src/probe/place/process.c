@@ -2,6 +2,7 @@
 #include "probe/place/process.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
@@ -11,12 +12,15 @@
 
 enum {
 	PF_EXITING = 0x4,
+	PF_SIGNALED = 0x400,
 };
 
+// When a process exits, its other threads get SIGKILL, and may wait long for a CPU to die on.
 static bool thread_is_alive(pid_t pid, pid_t tid)
 {
 	struct proc_stat stat;
-	return proc_read_stat(pid, tid, &stat) && !(stat.flags & PF_EXITING);
+	return proc_read_stat(pid, tid, &stat) && !(stat.flags & (PF_EXITING | PF_SIGNALED)) &&
+	       !(stat.pending_signals & 1U << (SIGKILL - 1));
 }
 
 // The main thread if possible, else the oldest, or 0.
