@@ -276,6 +276,10 @@ struct error *capture_open(const struct record_options *options, const struct ta
 		return error_remedy(
 			error_new("%s needs the bpf backend, not %s", needs_bpf, choice->name),
 			"leave out --backend, and run as root");
-	return error_prefix(try_choice(choice, options, request, backend),
-			    "%s needs the bpf backend", needs_bpf);
+	struct error *error = error_prefix(try_choice(choice, options, request, backend),
+					   "%s needs the bpf backend", needs_bpf);
+	if (error && error->remedy && (options->alloc || options->leaks) && !options->preload)
+		return error_remedy(error, "%s; or try --preload or --memory, which need no root",
+				    error->remedy);
+	return error;
 }

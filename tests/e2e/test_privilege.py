@@ -28,6 +28,13 @@ def user_backend(request):
     return request.param
 
 
+@pytest.mark.parametrize("mode", ["--alloc", "--leaks"])
+def test_an_ordinary_user_is_told_of_the_memory_modes_without_root(mode):
+    harness.need_backend("bpf")
+    said = harness.run("record", mode, "--", "true", prefix=as_user(), status=125).stderr
+    assert "run as root" in said and "--preload or --memory" in said
+
+
 def test_an_ordinary_user_launches(user_backend):
     command = ["--backend", user_backend, "--", program("shares.c")]
     stacks = harness.record(*command, prefix=as_user())
