@@ -4,10 +4,11 @@
 _cprof_values() {
 	case $1 in
 	--backend) echo auto bpf perf ptrace ;;
+	--fail-on) echo total function both ;;
 	--format) echo text collapsed json cprof html svg pprof firefox speedscope llvm-sample ;;
 	--frames) echo all mixed script native ;;
 	--group-by) echo process pid command thread none ;;
-	--metric) echo cpu wall off-cpu alloc-bytes alloc-count live-bytes live-count peak-bytes resident-bytes touched-bytes calls value ;;
+	--metric) echo cpu wall off-cpu alloc-bytes alloc-count live-bytes live-count peak-bytes resident-bytes touched-bytes calls value samples ;;
 	-e | --event) echo cpu-clock page-faults context-switches cycles instructions cache-misses ;;
 	-p | --pid) ps -e -o pid= ;;
 	-t | --tid) ps -eL -o tid= ;;

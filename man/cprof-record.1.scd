@@ -111,12 +111,12 @@ the profile and leaves it running.
 
 # HANGS AND MARKERS
 
-These need the bpf backend. A _PROBE_ is _FUNCTION_, _MODULE_:_FUNCTION_ or
-usdt:_PROVIDER_:_NAME_.
+These need the bpf backend, and all but *--hangs* need root. A _PROBE_ is
+_FUNCTION_, _MODULE_:_FUNCTION_ or usdt:_PROVIDER_:_NAME_.
 
 *--hangs* _DURATION_
 	Record and announce each time that a thread stays away from its event loop
-	for longer than this. Implies *--wall*.
+	for longer than this. It records wall time, but wakers only with *--wall*.
 
 *--heartbeat* _PROBE_
 	Know the loop by this probe, not by its wait call.

@@ -59,6 +59,7 @@ unchanged. Other code is shown as offsets.
 	outside the target, or a source such as [timer]. In other formats, and with
 	*--invert* or *--flat*, each stack is the sleeper's, then "--", then the
 	waker's, innermost first and ending in its name. Filters apply to the sleeper.
+	It needs a recording made with *--wall* and the bpf backend.
 
 *--locks*
 	Contended locks by the time waited, with the number of waits, the longest,
@@ -123,7 +124,8 @@ what is left.
 *--slower-than* _X_, *--faster-than* _X_
 	Only the finished spans that are longer, or shorter, than this: a _DURATION_,
 	or a percentile such as p99 of the spans that *--during*, *--pid*, *--thread*
-	and the time range leave. Without *--during*, spans of any label count.
+	and the time range leave. Of fewer than 100 spans, none is slower than p99.
+	Without *--during*, spans of any label count.
 
 *--no-idle*
 	Leave out event loops' own waits, and the threads that were blocked for 99%
@@ -133,7 +135,7 @@ what is left.
 	Replace each wait by the work that it waited for, across threads and
 	processes, so that the total stays the same. The filters on threads, times and
 	spans choose whose waits, by default the main thread's. Those on stacks and
-	*--metric* apply to the result.
+	*--metric* apply to the result. It needs the same recording as *--wakers*.
 
 *--older-than* _DURATION_
 	Only live blocks that were at least this old when the recording ended.

@@ -12,6 +12,7 @@ cprof-top - watch the hottest functions live
 
 Shows the functions that took the most time in the last few seconds. _self_ is
 the share of samples in the function itself, and _total_ includes what it calls.
+With *--memory*, the shares are of resident memory.
 
 When standard input or output is not a terminal, it prints a plain table at each
 interval instead. When the target ends, the last table is printed.

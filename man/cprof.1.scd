@@ -79,14 +79,11 @@ for a regression. With a launched command, see *cprof-record*(1).
 
 *XDG_CACHE_HOME*
 	Where *--preload* writes its library; by default ~/.cache, or /var/cache for
-	root.
+	root. Failing that, it uses *TMPDIR* or /tmp.
 
 *CPROF_HOLD*
 	If 0, the probe modes never trace the target, and may miss the first calls
 	after a fork, an exec or a dlopen.
-
-*CPROF_RING_CPUS*
-	How many CPUs share one ring of the *bpf* backend. The default is 16.
 
 *CPROF_DEBUG*
 	Prints details for a bug report, such as the BPF verifier's log.
