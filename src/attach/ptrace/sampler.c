@@ -216,6 +216,9 @@ static void on_found(void *context, pid_t pid, pid_t tid, pid_t parent)
 		send(sampler, thread,
 		     (struct event){ .kind = EVENT_FORK, .parent = { parent, parent } });
 	} else if (parent) {
+		// The rest of that exec must not pass for another.
+		own->is_settling = true;
+		text_copy(own->program, sizeof(own->program), stat.name);
 		send(sampler, thread, (struct event){ .kind = EVENT_SPAWN, .parent = { parent } });
 	}
 	send(sampler, thread, (struct event){ .kind = EVENT_THREAD, .name = stat.name });
