@@ -63,11 +63,6 @@ void thread_hold_destroy(struct thread_hold *thread_hold)
 	free(thread_hold);
 }
 
-pid_t thread_hold_pid(const struct thread_hold *thread_hold)
-{
-	return thread_hold->pid;
-}
-
 int thread_hold_fd(const struct thread_hold *thread_hold)
 {
 	return thread_hold->hold_fd;

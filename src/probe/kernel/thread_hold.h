@@ -47,7 +47,6 @@ MUST_USE struct error *thread_hold_create(int asked_fd, bool follow_forks,
 // Lets every thread go.
 void thread_hold_destroy(struct thread_hold *thread_hold);
 
-pid_t thread_hold_pid(const struct thread_hold *thread_hold);
 // Readable when thread_hold_next() has something.
 int thread_hold_fd(const struct thread_hold *thread_hold);
 
