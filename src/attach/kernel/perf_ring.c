@@ -107,19 +107,6 @@ void perf_rings_order(struct perf_ring *rings, size_t count, struct ring_heap *h
 		ring_heap_add(heap, i, perf_ring_next_ns(&rings[i]));
 }
 
-struct perf_ring *perf_rings_oldest(struct perf_ring *rings, size_t count, int64_t until_ns)
-{
-	struct perf_ring *oldest = NULL;
-	for (size_t i = 0; i < count; i++) {
-		const struct perf_event_header *record = perf_ring_peek(&rings[i]);
-		if (record && perf_record_time(record) <= until_ns) {
-			until_ns = perf_record_time(record);
-			oldest = &rings[i];
-		}
-	}
-	return oldest;
-}
-
 const struct perf_identity *perf_record_identity(const struct perf_event_header *record)
 {
 	if (record->type == PERF_RECORD_SAMPLE)

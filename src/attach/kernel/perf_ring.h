@@ -49,9 +49,6 @@ int64_t perf_ring_next_ns(struct perf_ring *ring);
 // Begins a drain, up to a time that was read before. After each pop, the caller advances the heap.
 void perf_rings_order(struct perf_ring *rings, size_t count, struct ring_heap *heap);
 
-// The ring whose next record is the oldest of all, if that is no later than `until_ns`; else NULL.
-struct perf_ring *perf_rings_oldest(struct perf_ring *rings, size_t count, int64_t until_ns);
-
 const struct perf_identity *perf_record_identity(const struct perf_event_header *record);
 struct cursor perf_record_body(const struct perf_event_header *record);
 int64_t perf_record_time(const struct perf_event_header *record);

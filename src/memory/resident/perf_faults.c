@@ -20,6 +20,8 @@ struct perf_faults {
 	struct recorder *recorder;
 	struct capture_request request;
 	struct perf_events events;
+	struct ring_heap heap;
+	bool is_ordered; // in this drain
 	uint64_t lost;
 };
 
@@ -28,33 +30,41 @@ static struct perf_faults *faults_of(struct fault_source *source)
 	return (struct perf_faults *)source;
 }
 
-static struct perf_ring *oldest_ring(struct event_source *stream)
+static struct perf_faults *owner_of(struct event_source *stream)
 {
-	struct perf_faults *faults =
-		(void *)((char *)stream - offsetof(struct perf_faults, stream));
-	return perf_rings_oldest(faults->events.rings.items, faults->events.rings.count, NO_EVENT);
+	return (void *)((char *)stream - offsetof(struct perf_faults, stream));
 }
 
-// A perf ring's wake-up is cleared by the poll that sees it.
+// A perf ring's wake-up is cleared by the poll that sees it. The rings are put in order only when
+// the stream first asks, since by then the backend has chosen how far to drain.
 static void refresh(struct event_source *stream)
 {
+	owner_of(stream)->is_ordered = false;
 }
 
 static int64_t next_ns(struct event_source *stream)
 {
-	struct perf_ring *ring = oldest_ring(stream);
-	return ring ? perf_record_time(perf_ring_peek(ring)) : NO_EVENT;
+	struct perf_faults *faults = owner_of(stream);
+	if (!faults->is_ordered)
+		perf_rings_order(faults->events.rings.items, faults->events.rings.count,
+				 &faults->heap);
+	faults->is_ordered = true;
+	const struct ring_turn *turn = ring_heap_first(&faults->heap, NO_EVENT);
+	return turn ? turn->time_ns : NO_EVENT;
 }
 
 static void deliver(struct event_source *stream, const struct event_sink *sink)
 {
-	struct perf_ring *ring = oldest_ring(stream);
+	struct perf_faults *faults = owner_of(stream);
+	size_t oldest = ring_heap_first(&faults->heap, NO_EVENT)->ring;
+	struct perf_ring *ring = &faults->events.rings.items[oldest];
 	const struct perf_event_header *record = perf_ring_peek(ring);
 	const struct perf_identity *identity = perf_record_identity(record);
 	event_send(sink,
 		   &(struct event){ EVENT_RECORD, identity->time_ns, identity->pid, identity->tid,
 				    .record = { stream, record, record->size } });
 	perf_ring_pop(ring);
+	ring_heap_advance(&faults->heap, perf_ring_next_ns(ring));
 }
 
 // The address comes before the event's ID, and there is no period. So the address stands where
@@ -102,6 +112,7 @@ static void stop(struct fault_source *source)
 static void destroy(struct fault_source *source)
 {
 	perf_events_deinit(&faults_of(source)->events);
+	vec_free(&faults_of(source)->heap);
 	free(source);
 }
 
