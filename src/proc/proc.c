@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
@@ -23,14 +24,23 @@ enum {
 	STAT_PENDING_SIGNALS = 31,
 };
 
+enum {
+	STAT_BYTES = 1024, // those fields at their widest
+};
+
 bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
 {
-	SCOPED(buffer_deinit) struct buffer contents = {};
-	if ((tid ? file_read_system(&contents, "/proc/%d/task/%d/stat", pid, tid)
-		 : file_read_system(&contents, "/proc/%d/stat", pid)) < 0)
+	char path[64], line[STAT_BYTES] = "";
+	if (tid)
+		snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", pid, tid);
+	else
+		snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+	// It is polled, and comes whole from one read.
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 || TEMP_FAILURE_RETRY(read(fd, line, sizeof(line) - 1)) < 0)
 		return false;
 	// The name may itself hold brackets, spaces and newlines.
-	char *name = strchr(buffer_text(&contents), '(');
+	char *name = strchr(line, '(');
 	char *name_end = name ? strrchr(name, ')') : NULL;
 	if (!name_end || strlen(name_end) < 4)
 		return false;

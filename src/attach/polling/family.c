@@ -39,9 +39,11 @@ static pid_t read_newest_id(void)
 static void add_thread(struct family *family, pid_t pid, pid_t tid, bool is_new)
 {
 	struct proc_stat stat;
-	if (!watchlist_find_thread(family->watchlist, tid) &&
-	    target_wants_thread(family->target, tid) && proc_read_stat(pid, tid, &stat) &&
-	    !task_has_ended(&stat))
+	if (watchlist_find_thread(family->watchlist, tid) ||
+	    !target_wants_thread(family->target, tid))
+		return;
+	// Only a main thread stays listed long after its end, and the first look drops any other.
+	if ((!is_new && tid != pid) || proc_read_live_stat(pid, tid, &stat))
 		family->found(family->context, pid, tid, is_new ? MAX(stat.parent, 1) : 0);
 }
 
