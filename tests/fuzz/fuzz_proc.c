@@ -8,12 +8,14 @@
 #include "base/file.h"
 
 static int read_text(struct buffer *contents, const char *format, ...);
+static ssize_t read_stat(void *line, size_t size);
 static int read_entries(int fd, void *data, size_t size, uint64_t offset);
 static int find_present(void *request);
 
 #define file_read_system read_text
 #define file_read_at read_entries
 #define open(path, flags) file_open_placeholder()
+#define read(fd, line, size) read_stat(line, size)
 #define ioctl(fd, command, request) find_present(request)
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include "memory/resident/page_map.c"
@@ -52,6 +54,15 @@ static int read_text(struct buffer *contents, const char *format, ...)
 		if (text_ends_with(format, file_names[i]))
 			buffer_add(contents, kernel.files[i].bytes, kernel.files[i].size);
 	return 0;
+}
+
+static ssize_t read_stat(void *line, size_t size)
+{
+	SCOPED(buffer_deinit) struct buffer contents = {};
+	read_text(&contents, "/stat");
+	size = MIN(size, contents.size);
+	memcpy(line, buffer_text(&contents), size);
+	return (ssize_t)size;
 }
 
 static uint64_t block_number(size_t index)
