@@ -8,11 +8,12 @@
 // the stack address that it inherited, or by its process group.
 #include "attach/polling/family.h"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "base/thread.h"
 
@@ -27,12 +28,13 @@ enum {
 	REST_AFTER_CENSUS_WITHOUT_IDS = 20,
 };
 
-static pid_t read_newest_id(void)
+// The file is kept open, since to open it at each turn would cost more than the looks do.
+static pid_t read_newest_id(const struct family *family)
 {
-	SCOPED(buffer_deinit) struct buffer text = {};
-	if (file_read_system(&text, "/proc/loadavg") < 0)
+	char line[128] = "";
+	if (pread(family->loadavg_fd, line, sizeof(line) - 1, 0) < 0)
 		return 0;
-	const char *last = strrchr(buffer_text(&text), ' ');
+	const char *last = strrchr(line, ' ');
 	return last ? (pid_t)strtol(last, NULL, 10) : 0;
 }
 
@@ -156,7 +158,7 @@ static void consider_new_ids(struct family *family)
 	int64_t now_ns = clock_now_ns();
 	consider_unborn(family, now_ns);
 	pid_t id = family->newest_id;
-	family->newest_id = read_newest_id();
+	family->newest_id = read_newest_id(family);
 	if (family->newest_id < id || family->newest_id - id > MOST_NEW_IDS) {
 		family->next_census_ns = 0;
 		return;
@@ -239,14 +241,14 @@ static void *do_nothing(void *argument)
 }
 
 // Container runtimes may show a copy of /proc/loadavg that stands still.
-static pid_t read_newest_id_if_live(void)
+static pid_t read_newest_id_if_live(const struct family *family)
 {
-	pid_t before = read_newest_id();
+	pid_t before = read_newest_id(family);
 	pthread_t thread;
 	AUTO_ERROR struct error *error = thread_start("cprof-test", do_nothing, NULL, &thread);
 	if (!error)
 		pthread_join(thread, NULL);
-	pid_t after = read_newest_id();
+	pid_t after = read_newest_id(family);
 	return after != before ? after : 0;
 }
 
@@ -255,7 +257,8 @@ void family_start(struct family *family)
 	family->adopts = family->adopts && family->target->launch &&
 			 target_follows_children(family->target) &&
 			 prctl(PR_SET_CHILD_SUBREAPER, 1) == 0;
-	family->newest_id = read_newest_id_if_live();
+	family->loadavg_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+	family->newest_id = read_newest_id_if_live(family);
 	family->next_census_ns = family->newest_id ? clock_now_ns() + CENSUS_INTERVAL_NS : 0;
 	AUTO_VEC struct pid_list pids = {};
 	target_list_processes(family->target, &pids);
@@ -268,6 +271,7 @@ void family_deinit(struct family *family)
 {
 	if (family->adopts)
 		prctl(PR_SET_CHILD_SUBREAPER, 0);
+	close_fd(&family->loadavg_fd);
 	vec_free(&family->unborn);
 	vec_free(&family->helpers);
 }
