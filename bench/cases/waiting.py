@@ -5,6 +5,7 @@ CPROF_EARLIER names an earlier cprof, as the peer for idle threads.
 
 import importlib
 import os
+import re
 import subprocess
 import sys
 import time
@@ -20,6 +21,7 @@ from harness import (CPROF, ROOT, Row, Unavailable, Word, alternate, build, meas
 IDLE_SECONDS = int(os.environ.get("CPROF_BENCH_IDLE_SECONDS", "60"))
 PGBENCH_SECONDS = int(os.environ.get("CPROF_BENCH_PGBENCH_SECONDS", "10"))
 SETTLING_SECONDS, WATCHING_SECONDS = 2, 6
+SHORT_SECONDS = 3
 
 
 @contextmanager
@@ -77,6 +79,30 @@ def added_by_idle_threads() -> Iterator[Row]:
                           share <= earlier_share / 3)
             else:
                 yield Row(what, text)
+
+
+def whole_cost_of_idle_threads() -> Iterator[Row]:
+    pool = build("bench/programs/idle_pool.c")
+    earlier = os.environ.get("CPROF_EARLIER")
+
+    def whole(cprof: Word, backend: str, pid: int) -> tuple[str, float]:
+        share = measure(cprof, "record", "--wall", "--backend", backend, "-d", SHORT_SECONDS,
+                        "-p", pid).cpu_s / SHORT_SECONDS
+        complete = re.findall(r"[0-9.]+% complete", Path("stderr.txt").read_text())[-1]
+        return f"{share:.1%} of a core, {complete}", share
+
+    for habit, sleep_ms in ("never wake", 0), ("each wake once a second", 1000):
+        with running(pool, 3000, sleep_ms) as target:
+            for backend in "bpf", "perf", "ptrace":
+                what = (f"--wall for {SHORT_SECONDS} s, start and end included, on 3,000 threads "
+                        f"that {habit}, {backend}")
+                text, share = whole(CPROF, backend, target.pid)
+                if earlier:
+                    earlier_text, earlier_share = whole(earlier, backend, target.pid)
+                    yield Row(what, text, f"earlier: {earlier_text}", "a third",
+                              share <= earlier_share / 3)
+                else:
+                    yield Row(what, text)
 
 
 def ping_pong() -> Iterator[Row]:
@@ -141,6 +167,7 @@ def run() -> Iterator[Row]:
     crowd = build("tests/programs/bpf/crowd.c")
     yield from idle_threads(crowd)
     yield from added_by_idle_threads()
+    yield from whole_cost_of_idle_threads()
     yield from ping_pong()
     yield from system_calls()
     with running(crowd, 5000) as target:

@@ -1,18 +1,27 @@
 // SPDX-License-Identifier: MIT
-// Threads that sleep for ever, beside one that wakes every 20 ms. Usage: idle_pool THREADS
+// Threads that sleep for ever, or for about so many milliseconds at a time, beside one that wakes
+// every 20 ms. Usage: idle_pool THREADS [MILLISECONDS]
 #include <pthread.h>
 #include <stdlib.h>
 
 #include "common.h"
 
+static long sleep_ms;
+
 FRAME static void *idle(void *unused)
 {
-	for (;;)
-		pause();
+	for (;;) {
+		if (sleep_ms) // unevenly, so that they drift apart
+			usleep(sleep_ms * (750 + random() % 500));
+		else
+			pause();
+	}
 }
 
 int main(int argc, char **argv)
 {
+	alarm(600);
+	sleep_ms = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
 	pthread_attr_t attributes;
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, 64 << 10);

@@ -17,7 +17,7 @@ struct family {
 	// and otherwise the parent of its process.
 	void (*found)(void *context, pid_t pid, pid_t tid, pid_t parent);
 	void *context;
-	bool adopts; // make orphans of the launched command cprof's children
+	bool adopts;	// make orphans of the launched command cprof's children
 	int loadavg_fd; // -1 until the start
 
 	pid_t newest_id;	      // 0 if the kernel does not tell

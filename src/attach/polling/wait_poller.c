@@ -111,7 +111,8 @@ struct error *wait_poller_create(const struct capture_request *request, struct e
 	*created = (struct wait_poller){
 		.queue = queue,
 		.watchlist = { .changed = on_changed, .context = created, .sees_wakeups = true },
-		.family = { request->target, &created->watchlist, on_found, created, .loadavg_fd = -1 },
+		.family = { request->target, &created->watchlist, on_found, created,
+			    .loadavg_fd = -1 },
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	poll_timer_init(&created->poll_timer, request->frequency_hz);

@@ -471,8 +471,8 @@ struct error *sampler_init(struct sampler *sampler, const struct capture_request
 		.wall = request->wall,
 		.only_watches = request->frequency_hz == 0,
 		.watchlist = { on_changed, on_ended, sampler, .sees_wakeups = request->wall },
-		.family = { request->target, &sampler->watchlist, on_found, sampler,
-			    .adopts = true, .loadavg_fd = -1 },
+		.family = { request->target, &sampler->watchlist, on_found, sampler, .adopts = true,
+			    .loadavg_fd = -1 },
 		.stopper = { on_stopped, on_copied, sampler, request->target->launch },
 	};
 	poll_timer_init(&sampler->poll_timer, request->frequency_hz ?: WATCHING_HZ);
