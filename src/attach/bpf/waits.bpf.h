@@ -185,7 +185,9 @@ static __always_inline void switch_out(struct task_struct *task, struct traced_t
 	tracker->untold_ns = 0;
 	begin_wait(tracker, now_ns, state);
 	if (choose_copy(tracker, site_of(task))) {
-		struct kernel_frames *frames = own_kernel_frames(task);
+		// Walking the frames is most of the cost, which must end when cprof falls behind.
+		bool may_fit = ring_would_leave(sizeof(struct sample_record), RING_SPARE_PARTS);
+		struct kernel_frames *frames = may_fit ? own_kernel_frames(task) : NULL;
 		if (frames && copy_own_stack(task, traced, frames, RECORD_WAIT))
 			return;
 		// What user space has in that slot is of another site.

@@ -87,6 +87,8 @@ static __always_inline bool tell_stack(struct task_struct *task, struct traced_t
 static __always_inline void report_waker(struct task_struct *sleeper,
 					 const struct traced_task *traced, __u64 now_ns)
 {
+	if (!ring_fits_small(sizeof(struct waker_record)))
+		return;
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct kernel_frames *frames = own_kernel_frames(task);
 	if (!frames)
