@@ -74,7 +74,8 @@ static __always_inline bool ring_would_leave(__u32 bytes, __u32 spare_parts)
 
 // Leaves room for the records that end a wait, without which it would go on being charged.
 #define ring_fits_small(bytes) ring_would_leave(bytes, 2 * RING_SPARE_PARTS)
-#define ring_reserve_small(bytes) (ring_fits_small(bytes) ? bpf_ringbuf_reserve(own_ring(), bytes, 0) : NULL)
+#define ring_reserve_small(bytes)                                                                  \
+	(ring_fits_small(bytes) ? bpf_ringbuf_reserve(own_ring(), bytes, 0) : NULL)
 
 // Reserves a record that holds a stack. These leave room for the small ones, whose loss would cost
 // more. Unless this fails, the record must be submitted or discarded.
