@@ -40,10 +40,13 @@ static __always_inline struct kernel_frames *kernel_frames_scratch(__u32 slot)
 	return bpf_map_lookup_elem(&scratch, &slot);
 }
 
+// With no branch, and read afresh, so that the verifier has one case to follow.
 static __always_inline __u64 kernel_frames_bytes(const struct kernel_frames *frames)
 {
-	__u64 bytes = frames->bytes;
-	return bytes <= sizeof(frames->avmas) ? bytes : 0;
+	long bytes = *(const volatile long *)&frames->bytes;
+	__u64 is_valid = ~bytes >> 63;
+	barrier_var(is_valid);
+	return bytes & is_valid;
 }
 
 // Returns the size of the whole record.
@@ -63,9 +66,10 @@ static __always_inline void sample_write(struct stack_capture *copy, struct samp
 	__u64 frame_bytes = kernel_frames_bytes(frames);
 	record->kernel_frame_count = frame_bytes / sizeof(frames->avmas[0]);
 	record->kernel_frames_skipped = frames->skipped;
-	bpf_dynptr_write(&copy->record, sizeof(*record), frames->avmas, frame_bytes, 0);
+	if (frame_bytes <= sizeof(frames->avmas))
+		bpf_dynptr_write(&copy->record, sizeof(*record), frames->avmas, frame_bytes, 0);
 	if (copy->plan.task)
-		stack_copy_write(copy, sizeof(*record) + frame_bytes, scripts);
+		stack_copy_write(copy, sizeof(*record) + kernel_frames_bytes(frames), scripts);
 }
 
 // Until user space has seen a sample with a guessed top, each one may be too large or too small.

@@ -77,6 +77,9 @@ struct script_work {
 	__u32 pid, era;
 	__u32 count;  // of the frames that there are
 	__u32 offset; // in the record, of the next frame
+	// That they need there. Returned through memory, it is the same to the verifier on all
+	// paths.
+	volatile __u32 bytes;
 };
 
 #define WALK_OF(work, remote) (&(struct script_walk){ &(work)->plan, remote, &(work)->at })
@@ -179,25 +182,27 @@ static long count_script_frame(__u32 step, const struct script_loop *loop)
 	return !script_skip(WALK_OF(work, loop->remote)) || !work->at.frame_avma;
 }
 
-static __noinline __u32 count_scripts(struct script_work *work, struct task_struct *remote)
+static __noinline int count_scripts(struct script_work *work, struct task_struct *remote)
 {
 	struct script_loop loop = { work, remote };
 	__u64 first_avma = work->at.frame_avma;
 	__u32 count = first_avma ? bpf_loop(LIMIT_SCRIPT_FRAMES, count_script_frame, &loop, 0) : 0;
 	work->at.frame_avma = first_avma;
 	work->count = count;
-	return sizeof(struct script_stack) + count * sizeof(struct script_frame);
+	work->bytes = sizeof(struct script_stack) + count * sizeof(struct script_frame);
+	return 0;
 }
 
 // Returns how many bytes scripts_write() will need.
 static __always_inline __u32 scripts_plan(struct script_work *work, struct task_struct *remote,
 					  enum script_capture capture)
 {
-	if (capture == NO_SCRIPTS || !reads_scripts ||
-	    !(capture == OWN_SCRIPTS ? begin_own_scripts(work)
-				     : begin_remote_scripts(work, remote)))
+	if (capture == NO_SCRIPTS || !reads_scripts)
 		return 0;
-	return count_scripts(work, remote);
+	work->bytes = 0;
+	if (capture == OWN_SCRIPTS ? begin_own_scripts(work) : begin_remote_scripts(work, remote))
+		count_scripts(work, remote);
+	return work->bytes;
 }
 
 static __always_inline long write_frame(const struct script_loop *loop, enum script_capture capture)

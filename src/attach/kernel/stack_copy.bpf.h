@@ -44,6 +44,9 @@ static __always_inline __u32 stack_copy_plan(struct stack_capture *copy, struct 
 	plan->traced = traced;
 	plan->word_bytes = 8 >> registers_are_32_bit(task_registers(task));
 	plan_stack(plan);
+	// Copied onto itself, it looks the same to the verifier whichever way it was found. Else
+	// Linux 6.1 would go through all that follows once for each way.
+	bpf_probe_read_kernel(&plan->layout, sizeof(plan->layout), &plan->layout);
 	__u32 bytes = sizeof(struct captured_stack);
 	for (int i = 0; i < CAPTURED_RANGES; i++)
 		bytes += captured_range_bytes(&plan->layout.ranges[i]);
