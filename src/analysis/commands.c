@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "analysis/commands.h"
 
+#include <fnmatch.h>
+
 #include "base/alloc.h"
 #include "base/macros.h"
 #include "base/text.h"
@@ -72,7 +74,13 @@ bool profile_has_commands(const struct profile *profile)
 // For a file that does not say where its target's arguments begin. It errs towards hiding.
 static uint32_t guess_bare_target(struct profile *profile)
 {
+	// A daemon's older files keep the title that its pages had.
+	static const char *const attached_in_1_0[] = { "pid [1-9]*", "thread [1-9]*", "cgroup /*",
+						       "all processes" };
 	const char *target = profile_text(profile, profile->meta.target);
+	for (size_t i = 0; i < ARRAY_SIZE(attached_in_1_0); i++)
+		if (fnmatch(attached_in_1_0[i], target, 0) == 0)
+			return profile->meta.target;
 	AUTO_FREE char *program = xstrndup(target, strcspn(target, " "));
 	return profile_string(profile, program);
 }

@@ -207,6 +207,12 @@ def test_no_arguments_keeps_one_word_where_a_file_does_not_say_more(program):
     assert as_json(made.save(), "--no-arguments")["meta"]["target"] == program
 
 
+@pytest.mark.parametrize("target", ["pid 12 (sh)", "all processes", "cgroup /sys/fs/cgroup/web"])
+def test_no_arguments_keeps_what_version_1_attached_to(target):
+    made = MadeProfile(target=target).run("main", 1)
+    assert as_json(made.save(), "--no-arguments")["meta"]["target"] == target
+
+
 def test_a_cgroup_has_arguments_only_on_request(bpf, cgroup, spawn):  # noqa: F811
     spawn("sh", "-c", 'echo $$ > "$0/cgroup.procs"; echo ready; read line', cgroup, SECRET)
     for options, is_stored in ([], False), (["--arguments"], True):
