@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 
-#define LEAST_PAUSE_NS (240 * NS_PER_MS)
+#define LEAST_PAUSE_NS (90 * NS_PER_MS)
 // Reading a sentinel interrupts its CPU.
 #define PAUSE_PER_CPU_NS (20 * NS_PER_MS)
 
