@@ -7,11 +7,15 @@
 #include "common.h"
 
 // While an emulator is held up, its guest's clocks run on but its timers do not fire. So steps of
-// the clock count only if they are short.
+// the clock count only if they are short. The naps let it give the other CPU a turn.
 FRAME static void run_for_a_second(void)
 {
 	double before = seconds_on(CLOCK_THREAD_CPUTIME_ID);
-	for (double total = 0; total < 1;) {
+	for (double total = 0, next_nap = 0; total < 1;) {
+		if (total >= next_nap) {
+			next_nap += 0.02;
+			usleep(100);
+		}
 		for (int turn = 0; turn < 20000; turn++)
 			__asm__ volatile("");
 		double now = seconds_on(CLOCK_THREAD_CPUTIME_ID);
