@@ -191,9 +191,10 @@ def test_a_client_and_its_server():
     assert not path.count("bystander") and not path.count("pool")
     assert locks()["cache_lock"] == "mutex"
     assert "% of the critical path, " in run("annotate", PATH, "sweep").stdout
-    assert not collapsed("--no-idle", "--metric", "off-cpu").count("pthread_cond_wait")
     outliers = run("diff", "--outliers", "p90", *requests, "profile.cprof").stdout
     with harness.statistical():
+        # A thread that waited 15 ms for a CPU was not blocked for 99% of the time.
+        assert not collapsed("--no-idle", "--metric", "off-cpu").count("pthread_cond_wait")
         work = collapsed(*requests, "--metric", "cpu")
         assert work.share("sweep") + work.share("render") >= 0.95
         assert collapsed(*requests, "--slower-than", "p90", "--metric", "cpu").share("sweep") > 0.85
