@@ -105,10 +105,13 @@ static struct error *open_script_maps(struct bpf_capture *capture, struct sample
 
 static struct error *load_script_programs(struct bpf_capture *capture)
 {
-	TRY(sampler_load_for_scripts(&capture->plan, capture->programs, &capture->script_programs));
+	struct sampler_bpf *second;
+	struct error *error = sampler_load_for_scripts(&capture->plan, capture->programs, &second);
+	capture->script_programs = second;
+	TRY(error);
 	if (!capture->request.expects_scripts)
-		TRY(open_script_maps(capture, capture->script_programs));
-	return sampler_hand_over(capture->programs, capture->script_programs);
+		TRY(open_script_maps(capture, second));
+	return sampler_hand_over(capture->programs, second);
 }
 
 static struct error *set_up(struct bpf_capture *capture)
