@@ -1,4 +1,5 @@
 import collections
+import fcntl
 import os
 import signal
 import subprocess
@@ -62,6 +63,20 @@ def pytest_exception_interact(node, call):
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("DEBUGINFOD_URLS", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def share_the_machine(request, tmp_path_factory):
+    """Holds the other workers back while a test that is marked `alone` waits or runs."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    kind = fcntl.LOCK_EX if request.node.get_closest_marker("alone") else fcntl.LOCK_SH
+    with open(folder / "machine.lock", "w") as machine:
+        with open(folder / "queue.lock", "w") as queue:
+            fcntl.flock(queue, fcntl.LOCK_EX)
+            fcntl.flock(machine, kind)
+        yield
+        fcntl.flock(machine, fcntl.LOCK_UN)
 
 
 @pytest.fixture(params=harness.BACKENDS)

@@ -115,6 +115,8 @@ def test_every_page_fault_is_taken():
     assert 400 <= stacks.count("main;run_faults") <= 410
 
 
+# Any other recorder would lose its own target's mappings in the flood.
+@pytest.mark.alone
 def test_mappings_are_read_again_after_a_flood_of_them(spawn, start_recording):
     target = spawn(build("bpf/stacks.c"), "flood", 20000)
     recording = start_recording(*BPF, "-p", target.pid)
