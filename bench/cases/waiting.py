@@ -19,7 +19,7 @@ from harness import (CPROF, ROOT, Row, Unavailable, Word, alternate, build, meas
                      printed_figure, running, words)
 
 IDLE_SECONDS = int(os.environ.get("CPROF_BENCH_IDLE_SECONDS", "60"))
-PGBENCH_SECONDS = int(os.environ.get("CPROF_BENCH_PGBENCH_SECONDS", "10"))
+PGBENCH_SECONDS = int(os.environ.get("CPROF_BENCH_PGBENCH_SECONDS", "2"))
 SETTLING_SECONDS, WATCHING_SECONDS = 2, 6
 SHORT_SECONDS = 3
 
@@ -142,7 +142,8 @@ def pgbench() -> Iterator[Row]:
             with recording("--wall", "-F", 99, "-p", pid):
                 return transactions_per_second()
 
-        alone, recorded = alternate(transactions_per_second, while_recorded)
+        # Many short turns, since its own speed moves by more than the target allows.
+        alone, recorded = alternate(transactions_per_second, while_recorded, repeats=25)
     loss = 1 - recorded / alone
     yield Row("pgbench under --wall at 99 Hz, with wakers", f"{recorded:.0f} tps ({-loss:+.1%})",
               f"alone: {alone:.0f} tps", "-3%", loss < 0.03)
