@@ -67,3 +67,10 @@ def test_threads_blocked_before_the_attach_count_in_full_and_sleep_on(backend, s
     with harness.statistical():
         assert stacks.count("start_thread;idle_for_ever") == pytest.approx(1000 * ticks, rel=0.03)
         assert stacks.count("main;play_scene;idle") == pytest.approx(ticks, rel=0.03)
+
+
+def test_a_crowd_that_keeps_waking_keeps_its_stacks(backend, spawn):
+    target = spawn(phases(), "doze", 2000)
+    stacks = harness.record("--backend", backend, *RATE, "-p", target.pid, "-d", "2")
+    with harness.statistical():
+        assert stacks.share("start_thread;dozing") > 0.9

@@ -10,7 +10,7 @@ enum {
 };
 
 struct arrival {
-	pid_t pid, tid;
+	pid_t pid, tid; // without a pid, it only asks for a look
 };
 
 struct wait_poller {
@@ -56,8 +56,14 @@ static void on_changed(void *context, struct watched_thread *thread, const struc
 static void admit_arrivals(struct wait_poller *poller)
 {
 	pthread_mutex_lock(&poller->lock);
-	vec_for_each(arrival, &poller->arrivals)
-		watchlist_add_thread(&poller->watchlist, arrival->pid, arrival->tid);
+	vec_for_each(arrival, &poller->arrivals) {
+		struct watched_thread *known =
+			watchlist_find_thread(&poller->watchlist, arrival->tid);
+		if (arrival->pid)
+			watchlist_add_thread(&poller->watchlist, arrival->pid, arrival->tid);
+		else if (known)
+			watchlist_look_soon(known);
+	}
 	poller->arrivals.count = 0;
 	pthread_mutex_unlock(&poller->lock);
 }
@@ -104,13 +110,21 @@ void wait_poller_add(struct wait_poller *poller, pid_t pid, pid_t tid)
 	pthread_mutex_unlock(&poller->lock);
 }
 
+void wait_poller_look_at(struct wait_poller *poller, pid_t tid)
+{
+	wait_poller_add(poller, 0, tid);
+}
+
 struct error *wait_poller_create(const struct capture_request *request, struct event_queue *queue,
 				 struct wait_poller **poller)
 {
 	struct wait_poller *created = xmalloc(sizeof(*created));
 	*created = (struct wait_poller){
 		.queue = queue,
-		.watchlist = { .changed = on_changed, .context = created, .sees_wakeups = true },
+		.watchlist = { .changed = on_changed,
+			       .context = created,
+			       .sees_wakeups = true,
+			       .is_told_of_waits = true },
 		.family = { request->target, &created->watchlist, on_found, created,
 			    .loadavg_fd = -1 },
 		.lock = PTHREAD_MUTEX_INITIALIZER,

@@ -15,3 +15,5 @@ void wait_poller_destroy(struct wait_poller *poller);
 
 // It finds most threads by itself, and sooner. This is for the rest.
 void wait_poller_add(struct wait_poller *poller, pid_t pid, pid_t tid);
+// Likewise for the waits of a thread that it knows. In a crowd it would miss many.
+void wait_poller_look_at(struct wait_poller *poller, pid_t tid);

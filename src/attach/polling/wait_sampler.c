@@ -29,6 +29,7 @@ struct waiter {
 	struct snapshot *last_short_wait;
 	enum thread_state this_state, last_short_state;
 	int64_t last_short_ns;
+	int64_t look_asked_ns; // that look also serves any wait that began earlier
 };
 
 struct wait_sampler {
@@ -168,6 +169,10 @@ void wait_sampler_switch(struct wait_sampler *sampler, pid_t pid, pid_t tid, enu
 	waiter->is_preempted = how == SWITCHED_OUT_PREEMPTED;
 	waiter->is_announced = false;
 	waiter->has_switched = true;
+	if (how == SWITCHED_OUT_BLOCKED && time_ns > waiter->look_asked_ns) {
+		waiter->look_asked_ns = clock_now_ns();
+		wait_poller_look_at(sampler->poller, tid);
+	}
 }
 
 static void receive_sighting(void *context, const struct event *event)

@@ -3,7 +3,7 @@
 // at every turn. So only threads that ran lately are looked at. The rest are watched all at once,
 // through the process's CPU clock: while the looks explain all of its advance, none of them has
 // run. When they do not, a sweep looks at the idle threads too, the latest to have run first, until
-// the advance is explained. Sweeps are rationed.
+// the advance is explained. Sweeps are rationed, so an owner that knows who ran should say so.
 #include "attach/polling/watchlist.h"
 
 #include <errno.h>
@@ -70,9 +70,17 @@ static struct watched_process *add_process(struct watchlist *watchlist, pid_t pi
 
 static void swap_threads(struct watched_process *process, size_t a, size_t b)
 {
-	struct watched_thread *thread = process->threads.items[a];
-	process->threads.items[a] = process->threads.items[b];
-	process->threads.items[b] = thread;
+	struct watched_thread *first = process->threads.items[a];
+	struct watched_thread *second = process->threads.items[b];
+	process->threads.items[first->place = b] = first;
+	process->threads.items[second->place = a] = second;
+}
+
+void watchlist_look_soon(struct watched_thread *thread)
+{
+	struct watched_process *process = thread->process;
+	if (thread->place >= process->active_count)
+		swap_threads(process, thread->place, process->active_count++);
 }
 
 struct watched_thread *watchlist_add_thread(struct watchlist *watchlist, pid_t pid, pid_t tid)
@@ -135,6 +143,15 @@ static bool is_crowded(const struct watched_process *process)
 	return process->threads.count > CROWD_THREADS;
 }
 
+// Where each wait is told, watching a crowd's thread pays only if its waits end before that.
+static bool is_worth_watching(const struct watchlist *watchlist,
+			      const struct watched_thread *thread, uint64_t new_slices,
+			      int64_t now_ns)
+{
+	return !watchlist->is_told_of_waits || !is_crowded(thread->process) ||
+	       (uint64_t)(now_ns - thread->ran_ns) / SHORTEST_ACTIVE_NS < MAX(new_slices, 1u);
+}
+
 // Returns false if the thread has ended.
 static bool look(struct watchlist *watchlist, struct watched_thread *thread, bool for_wakeup)
 {
@@ -151,6 +168,7 @@ static bool look(struct watchlist *watchlist, struct watched_thread *thread, boo
 	if (!proc_read_stat(pid, thread->tid, &stat) ||
 	    (thread->looked_at && stat.start_ticks != before.start_ticks))
 		return false;
+	uint64_t new_slices = clock.slices - thread->clock.slices;
 	watchlist_note_clock(thread, &clock);
 	thread->stat = stat;
 	if (task_has_ended(&stat))
@@ -158,8 +176,12 @@ static bool look(struct watchlist *watchlist, struct watched_thread *thread, boo
 	// A newborn thread is likely to run soon, but not one of a crowd that was there all along.
 	bool is_promising =
 		!thread->looked_at && (watchlist->turn > 1 || !is_crowded(thread->process));
-	if (has_run || stat.state == 'R' || is_promising)
-		thread->active_ns = clock_now_ns();
+	int64_t now_ns = clock_now_ns();
+	if (stat.state == 'R' || is_promising ||
+	    (has_run && is_worth_watching(watchlist, thread, new_slices, now_ns)))
+		thread->active_ns = now_ns;
+	if (has_run)
+		thread->ran_ns = now_ns;
 	thread->needs_look = false;
 	if (is_news || stat.state != before.state)
 		watchlist->changed(watchlist->context, thread, &before);

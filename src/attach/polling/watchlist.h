@@ -13,10 +13,12 @@ enum {
 
 struct watched_thread {
 	struct watched_process *process;
+	size_t place; // among its process's threads
 	pid_t tid;
 	struct proc_stat stat;	 // at the last look that found a change
 	struct task_clock clock; // at the last look
-	int64_t active_ns;	 // when it was first seen, or last found to have run
+	int64_t ran_ns;		 // when it was last found to have run
+	int64_t active_ns;	 // when it last seemed likely to run soon
 	uint64_t looked_turn;
 	bool looked_at;
 	bool needs_look;	// set it to be told of the thread next turn, changed or not
@@ -48,7 +50,8 @@ struct watchlist {
 	// Optional. The thread has ended, and is about to be freed.
 	void (*ended)(void *context, struct watched_thread *thread);
 	void *context;
-	bool sees_wakeups; // also notice threads that are woken but have not yet run
+	bool sees_wakeups;     // also notice threads that are woken but have not yet run
+	bool is_told_of_waits; // by watchlist_look_soon()
 
 	struct map threads; // by tid
 	struct map process_by_pid;
@@ -78,6 +81,8 @@ static inline struct watched_process *watchlist_find_process(const struct watchl
 
 // Processes left without threads stay, for the owner to remove.
 void watchlist_turn(struct watchlist *watchlist);
+// Makes the next turn look at the thread. Not to be called during a turn.
+void watchlist_look_soon(struct watched_thread *thread);
 // Makes the next turn look at all of the process's threads.
 void watchlist_sweep_soon(struct watched_process *process);
 // Takes a newer reading of the thread's clock.

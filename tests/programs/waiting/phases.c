@@ -45,6 +45,20 @@ FRAME static void idle(char **arguments)
 	NO_TAIL_CALL();
 }
 
+FRAME static void *dozing(void *unused)
+{
+	for (;;)
+		usleep(300000 + random() % 200000);
+}
+
+FRAME static void doze(char **arguments)
+{
+	for (long count = strtol(arguments[0], NULL, 10); count > 0; count--)
+		start_thread(NULL, dozing, NULL);
+	say_ready();
+	wait_for_go();
+}
+
 FRAME static void *contending(void *seconds)
 {
 	double before = seconds_on(CLOCK_MONOTONIC);
@@ -74,6 +88,7 @@ int main(int argc, char **argv)
 	static const struct scene scenes[] = {
 		{ "shares", shares },
 		{ "idle", idle },
+		{ "doze", doze },
 		{ "contended", contended },
 		{},
 	};
