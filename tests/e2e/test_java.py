@@ -205,6 +205,16 @@ def test_unloaded_classes_and_reused_code(play, version, name):
         assert len(set(re.findall(r"Made\d+", "".join(stacks)))) >= 5
 
 
+@pytest.mark.matrix
+def test_a_routine_without_a_frame_does_not_take_the_name_of_the_one_before(play):
+    play("11", "bpf", 1, ["handles"], [])
+    leaves = {stack.rsplit(";", 1)[1] for stack in collapsed()
+              if "OopStorage::release(" in stack and not stack.endswith("_[k]")}
+    assert not any(re.search("processBlock|arraycopy|crypt", leaf) for leaf in leaves)
+    with statistical():
+        assert "StubRoutines" in leaves
+
+
 def test_a_jvm_that_is_seen_before_it_has_described_itself(start_recording):
     harness.need_backend("bpf")
     library = Path(jdk_tool("17", "java")).resolve().parents[1] / "lib/server/libjvm.so"

@@ -13,16 +13,23 @@ enum {
 	CALL_STUB_BYTES = 256,	// at most, on either side of its call
 };
 
-// Whether one routine has both addresses. Each that has a name starts by making a frame.
+// Whether one routine has both addresses. Each that has a name starts by making a frame, and ends
+// at a return that no branch has passed.
 static bool is_same_routine(const struct java_step *step, uint64_t start_avma, uint64_t avma)
 {
 	struct code code;
 	step_open_code(step, NULL, &code);
 	struct instruction instruction;
-	for (uint64_t at = start_avma; at <= avma + FRAME_MAKING_BYTES; at += instruction.length)
+	uint64_t reached_avma = 0;
+	for (uint64_t at = start_avma; at <= avma + FRAME_MAKING_BYTES; at += instruction.length) {
 		if (!code_decode(&code, at, &instruction) ||
 		    (at > start_avma + FRAME_MAKING_BYTES && lookahead_makes_frame(&code, at)))
 			return false;
+		if (instruction.is_direct && instruction.flow != FLOW_CALL)
+			reached_avma = MAX(reached_avma, instruction.target);
+		if (instruction.flow == FLOW_RETURN && reached_avma <= at && at < avma)
+			return false;
+	}
 	return true;
 }
 

@@ -37,6 +37,7 @@ public class Callers {
 		case "lambdas": return lambdas(x);
 		case "mixed": return mixed(x);
 		case "jni": return jni(x);
+		case "handles": return handles(x);
 		case "deopt": return deopt(x);
 		case "unload": return unload(x);
 		default: throw new IllegalArgumentException(scene);
@@ -192,6 +193,8 @@ public class Callers {
 	static native long jni_native(long x);
 
 	static long jni_native_back(long x) { return x + System.nanoTime(); }
+
+	static native long handles(long x);
 
 	// Each new target throws away the compiled code that is waiting for it to be set.
 	static final java.lang.invoke.MutableCallSite site =
