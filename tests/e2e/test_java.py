@@ -145,8 +145,9 @@ def play(spawn, start_recording):
     def play(version, backend, seconds, scenes, flags):
         harness.need_backend(backend)
         target = spawn(*java(version, "Callers", seconds, *scenes, flags=flags))
-        recorder = start_recording("--backend", backend, "-F", 999 if backend == "ptrace" else 2999,
-                                   "-p", target.pid)
+        # Under sanitizers cprof would lag at the higher rate, and code be gone before it is read.
+        hz = 999 if backend == "ptrace" or harness.SANITIZED else 2999
+        recorder = start_recording("--backend", backend, "-F", hz, "-p", target.pid)
         print(file=target.stdin, flush=True)
         assert target.stdout.readline() == "done\n"
         recorder.terminate()

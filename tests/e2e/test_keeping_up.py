@@ -15,6 +15,10 @@ from made_profile import MadeProfile
 LOWERED = "could not keep up, and lowered the rate"
 
 
+def costly():
+    return build("capture/costly.c", *["-DFOR_SANITIZED"] * harness.SANITIZED)
+
+
 def work(target, way):
     """Returns the CPU time that it took."""
     target.stdin.write(way)
@@ -63,7 +67,7 @@ def await_full_rate(target):
 @pytest.mark.parametrize("backend", ["perf", pytest.param("bpf", marks=pytest.mark.matrix)])
 def test_the_rate_falls_under_lasting_load_and_rises_after_it(backend, spawn, start_recording):
     harness.need_backend(backend)
-    target = spawn(build("capture/costly.c"))
+    target = spawn(costly())
     recording = start_recording("--backend", backend, "-F", 2500, "-p", target.pid)
     seconds = work(target, "c")
     await_full_rate(target)
@@ -79,7 +83,7 @@ def test_the_rate_falls_under_lasting_load_and_rises_after_it(backend, spawn, st
 
 def test_a_stalled_reader_loses_nothing_and_says_what_it_skipped(spawn, start_recording):
     harness.need_backend("bpf")
-    target = spawn(build("capture/costly.c"))
+    target = spawn(costly())
     recording = start_recording("--backend", "bpf", "-F", 1000, "-p", target.pid)
     recording.send_signal(signal.SIGSTOP)
     seconds = work(target, "p")

@@ -6,9 +6,16 @@
 //   e  a moment in `easy`
 #include "common.h"
 
-// The frame's address is described by a count down from 60,000, and then as `offset` from sp.
+// 60,000, or a tenth of that for a cprof that sanitizers make ten times as slow.
+#ifdef FOR_SANITIZED
+#define COUNT_BYTES "0x70, 0x17"
+#else
+#define COUNT_BYTES "0x60, 0xea"
+#endif
+
+// The frame's address is described by a count down from there, and then as `offset` from sp.
 #define COSTLY_FRAME(sp_register, offset)                                                          \
-	".cfi_escape 0x0f, 12, 0x0a, 0x60, 0xea, 0x31, 0x1c, 0x12, 0x28, 0xfa, 0xff, 0x13, "       \
+	".cfi_escape 0x0f, 12, 0x0a, " COUNT_BYTES ", 0x31, 0x1c, 0x12, 0x28, 0xfa, 0xff, 0x13, "  \
 	"0x70 + " #sp_register ", " #offset "\n"
 
 void call_costly(void (*function)(void));
